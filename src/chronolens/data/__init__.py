@@ -1,0 +1,1 @@
+"""Readers, downloads, the cache, generated data, splits, negatives and the DataModules."""

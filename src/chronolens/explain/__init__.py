@@ -1,0 +1,1 @@
+"""Explainers, and the measures of whether their explanations are true."""

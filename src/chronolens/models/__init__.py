@@ -1,0 +1,1 @@
+"""Plain modules that map queries and a history to scores."""

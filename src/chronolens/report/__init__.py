@@ -1,0 +1,1 @@
+"""The HTML report, and tables and figures that compare runs."""

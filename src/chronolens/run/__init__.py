@@ -1,0 +1,1 @@
+"""Training, loading and the command line. Importing this package does not import torch."""
