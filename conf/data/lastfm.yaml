@@ -1,0 +1,13 @@
+# Users listen to songs (Kumar, Zhang and Leskovec 2019).
+defaults: [base/stream, _self_]
+
+name: lastfm
+reader:
+  _target_: chronolens.data.readers.NamedEvents
+  _partial_: true
+  name: lastfm
+  url: https://snap.stanford.edu/jodie/lastfm.csv
+  layout: jodie
+  num_events: 1293103
+  num_nodes: 1980
+node_features: null

@@ -1,0 +1,14 @@
+# Users edit pages (Kumar, Zhang and Leskovec 2019).
+defaults: [base/stream, _self_]
+
+name: wikipedia
+reader:
+  _target_: chronolens.data.readers.NamedEvents
+  _partial_: true
+  name: wikipedia
+  url: https://snap.stanford.edu/jodie/wikipedia.csv
+  layout: jodie
+  num_events: 157474
+  num_nodes: 9227
+features: true
+node_features: null

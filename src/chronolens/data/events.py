@@ -1,0 +1,99 @@
+"""A stream of events as arrays in time order, with the way back to the user's rows."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from chronolens.data.schema import Schema
+
+_ARRAYS = ("src", "dst", "time", "row", "features", "node_features", "part")
+
+
+@dataclass(frozen=True, eq=False)
+class EventTable:
+    """Events, stably sorted by time. An event's position is its index in that order."""
+
+    name: str  # for messages
+    digest: str  # a hash of what was read, whatever the file's format
+    schema: Schema
+    src: np.ndarray  # int64[E]; nodes are numbered as they first appear in time
+    dst: np.ndarray  # int64[E]
+    time: np.ndarray  # float64[E], since the clock's origin
+    row: np.ndarray  # int64[E], the data row in the user's file, from 0
+    features: np.ndarray  # float32[E, F], unscaled, categories one-hot
+    node_features: np.ndarray | None = None  # float32[V, D], unscaled
+    part: np.ndarray | None = None  # int8[E]: 0 train, 1 validation, 2 test
+    causes: np.ndarray | None = None  # int64[E, K] positions, padded with -1; generated data only
+    written_time: pa.Array | None = None  # [E], as in the file
+    notes: tuple[tuple[str, str], ...] = ()  # how the file was understood
+    warnings: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def frame(self, positions: Any) -> pd.DataFrame:
+        """The events at `positions` as the user wrote them: row, src, dst, time."""
+        positions = np.asarray(positions, dtype=np.int64).ravel()
+        if self.written_time is None:
+            time = self.schema.clock.format(self.time[positions])
+        else:
+            time = self.written_time.take(positions % len(self)).to_pandas()
+        return pd.DataFrame(
+            {
+                "row": self.row[positions],
+                "src": self.schema.node_ids(self.src[positions]),
+                "dst": self.schema.node_ids(self.dst[positions]),
+                "time": time,
+            }
+        )
+
+    def describe(self) -> list[tuple[str, str]]:
+        """What was understood, as labelled lines of plain text."""
+        schema = self.schema
+        nodes = f"{schema.num_nodes:,}"
+        if schema.bipartite:
+            items = int(schema.is_item.sum())
+            nodes += f" (bipartite: {schema.num_nodes - items:,} sources, {items:,} destinations)"
+        first, last = self.frame([0, -1])["time"]
+        span = schema.clock.describe(float(self.time[-1] - self.time[0]))
+        return [
+            ("Data", self.name),
+            *self.notes,
+            ("Events", f"{len(self):,}"),
+            ("Nodes", nodes),
+            ("Time span", f"{first} to {last} ({span})"),
+        ]
+
+    def save(self, folder: Path) -> None:
+        """Write what a reader fills in, in forms that can be memory-mapped."""
+        self.schema.save(folder)
+        for field in _ARRAYS:
+            if (array := getattr(self, field)) is not None:
+                np.save(folder / f"{field}.npy", array)
+        times = pa.record_batch({"time": self.written_time})
+        with pa.ipc.new_file(str(folder / "written_time.arrow"), times.schema) as file:
+            file.write_batch(times)
+        text = json.dumps({"digest": self.digest, "notes": self.notes, "warnings": self.warnings})
+        (folder / "events.json").write_text(text, encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: Path, name: str) -> Self:
+        """Map a saved table copy-on-write: torch wants writable arrays, and jobs share pages."""
+        fields = json.loads((folder / "events.json").read_text(encoding="utf-8"))
+        paths = [folder / f"{field}.npy" for field in _ARRAYS]
+        arrays = {p.stem: np.asarray(np.load(p, mmap_mode="c")) for p in paths if p.exists()}
+        times = pa.ipc.open_file(pa.memory_map(str(folder / "written_time.arrow")))
+        return cls(
+            name=name,
+            digest=fields["digest"],
+            schema=Schema.load(folder),
+            written_time=times.get_batch(0)["time"],
+            notes=tuple((label, text) for label, text in fields["notes"]),
+            warnings=tuple(fields["warnings"]),
+            **arrays,
+        )

@@ -1,0 +1,128 @@
+"""The map between the user's ids and dense node numbers, and features keyed by id."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from chronolens.data import cells as cell
+from chronolens.data.cells import Cells
+
+Side = Literal["src", "dst"]
+
+
+def read_ids(cells: Cells) -> Cells:
+    """Ids as text, so that `007` is not `7`, while the integer 7 is `7`."""
+    cells = cell.decoded(cells)
+    cell.refuse(cell.is_empty(cells), cells, "is not an id")
+    return cell.to_text(cells)
+
+
+def factorize(*columns: Cells) -> tuple[np.ndarray, pa.Array]:
+    """Codes for the text of `columns` laid end to end (-1 for null), and the distinct texts."""
+    chunks = [chunk for column in columns for chunk in getattr(column, "chunks", [column])]
+    encoded = pa.chunked_array(chunks, pa.large_string()).dictionary_encode().combine_chunks()
+    return np.asarray(encoded.indices.fill_null(-1)), encoded.dictionary
+
+
+def positions_in(known: pa.Array, wanted: Cells) -> np.ndarray:
+    """Where each wanted text stands among the known ones, or -1."""
+    return np.asarray(pc.index_in(wanted, value_set=known).fill_null(-1))
+
+
+@dataclass(frozen=True, eq=False)
+class NodeMap:
+    """Node `v` has the id `ids[v]`. In a bipartite graph, each side has its own ids."""
+
+    ids: pa.Array  # text[V]
+    is_item: np.ndarray  # bool[V]
+    bipartite: bool
+    integer_ids: tuple[bool, bool]  # whether sources and destinations came as integers
+
+    @classmethod
+    def empty(cls, bipartite: bool, integer_ids: tuple[bool, bool]) -> Self:
+        return cls(pa.array([], pa.large_string()), np.zeros(0, bool), bipartite, integer_ids)
+
+    def written(self, nodes: np.ndarray) -> np.ndarray:
+        """The ids of `nodes`, in the same shape: integers if they all came as such, else text."""
+        nodes = np.asarray(nodes, dtype=np.int64)
+        ids = self.ids.take(nodes.ravel())
+        src_integers, dst_integers = self.integer_ids
+        is_integer = np.where(self.is_item[nodes], dst_integers, src_integers)
+        if any(self.integer_ids) and is_integer.all():
+            ids = ids.cast(pa.int64())
+        return ids.to_numpy(zero_copy_only=False, writable=True).reshape(nodes.shape)
+
+    def number(
+        self, columns: dict[Side, Cells], order: np.ndarray | slice = slice(None)
+    ) -> tuple[np.ndarray, Self]:
+        """Node numbers [column, row] for the rows in `order`, and the map with new ids appended.
+
+        New nodes are numbered as they appear, so that no result depends on how ids are spelled.
+        """
+        codes, texts = factorize(*columns.values())
+        on_item_side = np.array([self.bipartite and side == "dst" for side in columns])
+        keys = codes.reshape(len(columns), -1).T[order] * 2 + on_item_side
+        appearance, distinct = pd.factorize(keys.ravel())
+        ids, is_item = texts.take(distinct // 2), distinct % 2 == 1
+
+        node_of_key = np.full(2 * len(texts), -1)
+        code_of_node = positions_in(texts, self.ids)
+        known = np.flatnonzero(code_of_node >= 0)
+        node_of_key[2 * code_of_node[known] + self.is_item[known]] = known
+        nodes = node_of_key[distinct]
+        new = nodes < 0
+        nodes[new] = len(self.ids) + np.arange(new.sum())
+        numbers = nodes.take(appearance.reshape(keys.shape).T)
+        return numbers, self._appended(ids.filter(new), is_item[new])
+
+    def _appended(self, ids: pa.Array, is_item: np.ndarray) -> Self:
+        if len(ids) == 0:
+            return self
+        src_integers = self.integer_ids[0] and _spell_integers(ids.filter(~is_item))
+        dst_integers = self.integer_ids[1] and _spell_integers(ids.filter(is_item))
+        if not self.bipartite:
+            src_integers = dst_integers = src_integers and dst_integers
+        return replace(
+            self,
+            ids=pa.concat_arrays([self.ids, ids]),
+            is_item=np.concatenate([self.is_item, is_item]),
+            integer_ids=(src_integers, dst_integers),
+        )
+
+
+def _spell_integers(ids: pa.Array) -> bool:
+    try:
+        return ids.cast(pa.int64()).cast(ids.type).equals(ids)
+    except pa.ArrowInvalid:
+        return False
+
+
+@dataclass(frozen=True, eq=False)
+class NodeFeatures:
+    """A node-feature file, whole: it may list nodes that only later events bring."""
+
+    ids: pa.Array  # text[N]
+    is_item: np.ndarray | None  # bool[N], if the file names sides
+    values: np.ndarray  # float32[N, D]
+    names: tuple[str, ...]
+
+    def rows(self, nodes: NodeMap) -> np.ndarray:
+        """Each node's row, or -1."""
+        if self.is_item is None:
+            return positions_in(self.ids, nodes.ids)
+        users, items = (
+            positions_in(pc.if_else(self.is_item == side, self.ids, None), nodes.ids)
+            for side in (False, True)
+        )
+        return np.where(nodes.is_item, items, users)
+
+    def of(self, nodes: NodeMap) -> np.ndarray:
+        """float32[V, D]. An unlisted node gets the mean row, which scaling leaves near zero."""
+        rows = self.rows(nodes)
+        values = self.values[rows]
+        values[rows < 0] = self.values.mean(axis=0, dtype=np.float64)
+        return values

@@ -1,0 +1,158 @@
+"""Encode columns of numbers, vectors and categories as one float32 matrix."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from chronolens.data import cells as cell
+from chronolens.data.cells import CellError, Cells, listed, matches, refuse
+from chronolens.data.nodes import factorize, positions_in
+from chronolens.data.readers.table import Table
+from chronolens.data.schema import Feature
+from chronolens.errors import DataError
+
+MAX_CATEGORIES = 1_000
+MAX_VALUES = 2_000_000_000  # 8 GB of float32
+
+_NUMBERS = rf"{cell.NUMBER}(?:\s*,\s*{cell.NUMBER})"
+_VECTOR = rf"\[\s*{_NUMBERS}*\s*\]|{_NUMBERS}{{2,}}"
+_GROUPED = r"-?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?"
+# Amounts such as $1,200 or 15% must be refused as numbers, and not pass as categories.
+_AMOUNT = rf"{cell.NUMBER}|[-+−(]?[$€£]?\s*[-−]?\d[\d.,'\s\x{{a0}}\x{{202f}}]*[-%$€£)]?"
+_MISSING = r"(?i)|-|n/?a|#n/a|nan|null|none|[-+]?inf"
+
+
+class FeatureEncoder:
+    """Takes batches of the columns at `positions`, and keeps only their encoded values.
+
+    With `fitted` features it repeats their encoding; without, it fits one.
+    """
+
+    def __init__(
+        self, table: Table, positions: Sequence[int], fitted: Sequence[Feature] | None = None
+    ) -> None:
+        self.table = table
+        self.positions = list(positions)
+        self.features = list(fitted or [])
+        self.warnings: list[str] = []
+        self._is_fitted = fitted is not None
+        self._numbers: list[tuple[int, np.ndarray]] = []  # first row, float32[rows, values]
+        self._labels: dict[int, list[pa.Array]] = {}  # by index among the features
+
+    def add(self, start: int, columns: Sequence[pa.Array]) -> None:
+        if not self.features:
+            self.features = [self._fit(*pair) for pair in zip(self.positions, columns, strict=True)]
+        blocks = []
+        for index, (feature, cells) in enumerate(zip(self.features, columns, strict=True)):
+            with self.table.blame(self.positions[index], start):
+                if feature.kind == "category":
+                    self._labels.setdefault(index, []).append(_to_labels(cells))
+                elif feature.kind == "vector":
+                    blocks.append(_to_vectors(cells, feature.width))
+                else:
+                    blocks.append(_to_float32(cells, self.table.decimal_comma)[:, None])
+        if blocks:
+            block = np.hstack(blocks)
+            check_size(self.table.name, start + len(block), block.shape[1])
+            self._numbers.append((start, block))
+
+    def finish(self, order: np.ndarray) -> tuple[np.ndarray, tuple[Feature, ...]]:
+        """The rows in `order` as float32[rows, F], and their features: categories come last."""
+        numeric = [feature for feature in self.features if feature.kind != "category"]
+        coded = [self._encode_labels(index, order) for index in self._labels]
+        features = (*numeric, *(feature for feature, _ in coded))
+        width = sum(feature.width for feature in features)
+        check_size(self.table.name, len(order), width)
+
+        matrix = np.zeros((len(order), width), np.float32)
+        if self._numbers:
+            place = np.empty_like(order)
+            place[order] = np.arange(len(order))
+        while self._numbers:  # each block is freed as it is copied
+            start, block = self._numbers.pop()
+            matrix[place[start : start + len(block)], : block.shape[1]] = block
+        offset = sum(feature.width for feature in numeric)
+        for feature, codes in coded:
+            rows = np.flatnonzero(codes >= 0)
+            matrix[rows, offset + codes[rows]] = 1
+            offset += feature.width
+        return matrix, features
+
+    def _fit(self, position: int, cells: pa.Array) -> Feature:
+        """Most of a column's first values decide its kind, so that a typo is an error."""
+        name = self.table.names[position] if self.table.has_header else f"column {position}"
+        feature = Feature(name, position)
+        if pa.types.is_dictionary(cells.type):
+            return replace(feature, kind="category")
+        if _is_list(cells):
+            return replace(feature, kind="vector", width=len(cells[0].as_py() or [0]))
+        if not cell.is_text(cells):
+            return feature
+        sample = cells.filter(~matches(cells, _MISSING)).drop_null()[:1000]
+        is_vector = matches(sample, _VECTOR) & ~matches(sample, _GROUPED)
+        if 2 * is_vector.sum() > len(sample):
+            width = sample[int(is_vector.argmax())].as_py().count(",") + 1
+            return replace(feature, kind="vector", width=width)
+        if 2 * matches(sample, _AMOUNT).sum() >= len(sample):
+            return feature
+        return replace(feature, kind="category")
+
+    def _encode_labels(self, index: int, order: np.ndarray) -> tuple[Feature, np.ndarray]:
+        """A feature with its categories, and their codes in `order`; -1 sets no column."""
+        feature = self.features[index]
+        codes, labels = factorize(*self._labels[index])
+        codes = codes[order]
+        place = f"{self.table.name}, {self.table.label(self.positions[index])}"
+        if not self._is_fitted:
+            if len(labels) > MAX_CATEGORIES:
+                raise DataError(
+                    f"{place}: {len(labels):,} different texts, such as {listed(labels[:2])}, "
+                    f"are past the limit of {MAX_CATEGORIES:,} categories for a feature"
+                )
+            # In order of appearance, so that no result depends on their spelling.
+            categories = tuple(labels.take(pd.unique(codes[codes >= 0])).to_pylist())
+            feature = replace(feature, categories=categories, width=len(categories))
+        known = positions_in(pa.array(feature.categories, labels.type), labels)
+        if (known < 0).any():
+            unseen = listed(labels.filter(known < 0), 5)
+            self.warnings.append(f"{place}: training did not see {unseen}, read as no category")
+        return feature, np.append(known, -1)[codes]
+
+
+def check_size(name: str, num_rows: int, width: int) -> None:
+    if num_rows * width > MAX_VALUES:
+        raise DataError(
+            f"{name}: {num_rows:,} rows of {width:,} features "
+            f"are past the limit of {MAX_VALUES:,} feature values"
+        )
+
+
+def _is_list(cells: Cells) -> bool:
+    return isinstance(cells.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def _to_labels(cells: Cells) -> Cells:
+    text = cell.to_text(cells)
+    return pc.if_else(pc.equal(text, ""), None, text)
+
+
+def _to_float32(cells: Cells, decimal_comma: bool = False) -> np.ndarray:
+    numbers = cell.to_numbers(cells, decimal_comma)
+    refuse(np.abs(numbers) > np.finfo(np.float32).max, cells, "is too large for a feature")
+    return numbers.astype(np.float32)
+
+
+def _to_vectors(cells: pa.Array, width: int) -> np.ndarray:
+    lists = cells
+    if not _is_list(cells):
+        lists = pc.split_pattern(pc.utf8_trim(cell.to_text(cells), "[] "), ",")
+    lengths = np.asarray(pc.list_value_length(lists).fill_null(0))
+    refuse(lengths != width, cells, f"is not a list of {width} numbers")
+    try:
+        return _to_float32(lists.flatten()).reshape(-1, width)
+    except CellError as error:
+        raise CellError(str(error), error.index // width) from None
