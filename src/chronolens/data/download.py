@@ -1,7 +1,9 @@
 """Find a named data set's file, and download it if it is absent."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
@@ -11,6 +13,17 @@ from chronolens.data.cache import file_digest, workspace
 from chronolens.errors import DataError
 
 _TIMEOUT_SECONDS = 30
+_allowed = ContextVar("downloads_allowed", default=True)
+
+
+@contextmanager
+def no_downloads() -> Iterator[None]:
+    """Within this, an absent file is an error."""
+    token = _allowed.set(False)
+    try:
+        yield
+    finally:
+        _allowed.reset(token)
 
 
 def data_root() -> Path:
@@ -39,6 +52,8 @@ def fetch(
     path = locate(name, url)
     if path.is_file():
         return path
+    if not _allowed.get():
+        raise DataError(f"{path} is absent: fetch {url} and put it there")
     try:
         with workspace(path, "CHRONOLENS_DATA") as partial:
             if not path.is_file():  # another job may have fetched it meanwhile
@@ -65,5 +80,4 @@ def _download(url: str, path: Path) -> None:
     except OSError as error:  # requests' errors among them
         if (response := getattr(error, "response", None)) is not None:
             raise DataError(f"The server answered {response.status_code}") from None
-        cause = "The transfer was cut off" if path.stat().st_size else "There is no connection"
-        raise DataError(error.strerror or cause) from None
+        raise DataError(error.strerror or "The connection failed or was cut off") from None

@@ -54,7 +54,8 @@ def read_times(
 
 def _are_mostly_numbers(text: Cells) -> bool:
     sample = text[:1000]
-    return cell.matches(sample, rf"\s*(?:{cell.NUMBER}|-?\d+,[\d,.]+)\s*").sum() * 2 >= len(sample)
+    like_numbers = rf"\s*(?:{cell.NUMBER}|-?\d[\d.\s\x{{a0}}]*,[\d,.]+)\s*"
+    return 2 * cell.matches(sample, like_numbers).sum() >= len(sample)
 
 
 def _from_numbers(cells: Cells, decimal_comma: bool) -> Times:

@@ -1,143 +1,27 @@
 """Readers of a user's file of events. Making one checks its options; `read` opens the file."""
 
-import os
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from chronolens.data import cache
-from chronolens.data.cells import Cells, is_numeric, listed, matches, to_text
-from chronolens.data.clock import Clock
-from chronolens.data.events import EventTable
+from chronolens.data.cells import Cells, matches, to_text
 from chronolens.data.nodes import NodeFeatures, NodeMap
-from chronolens.data.readers import dyglib_arrays, scan
-from chronolens.data.readers.columns import ALL_USUAL_NAMES, find_roles
+from chronolens.data.readers import dyglib_arrays
 from chronolens.data.readers.features import FeatureEncoder
-from chronolens.data.readers.node_file import read_node_features, unlisted_warnings
-from chronolens.data.readers.sources import Source, existing_file, read_table
-from chronolens.data.readers.table import Table, simplified
+from chronolens.data.readers.reader import Reader, check_column, check_source, check_switch
+from chronolens.data.readers.sources import Source, existing_file
+from chronolens.data.readers.table import Table
 from chronolens.data.readers.text import TextTable
-from chronolens.data.schema import Column, Feature, Schema
-from chronolens.data.times import read_times
+from chronolens.data.schema import Feature
 from chronolens.errors import DataError, require
 
-_CACHE_FORMAT = 1  # raise it whenever the same file and options would be read differently
-
 
 @dataclass(eq=False)
-class _Reader:
-    """The steps of reading. A layout fills in which columns and arrays they use."""
-
-    path: Source
-    layout: ClassVar[str]
-
-    def __post_init__(self) -> None:
-        _check_source("path", self.path)
-
-    def read(self, split_column: str | int | None = None) -> EventTable:
-        """The events, from the cache if these bytes were read with these options before."""
-        return scan.log_warnings(self.read_quietly(split_column))
-
-    def read_quietly(self, split_column: str | int | None = None) -> EventTable:
-        """As `read`, leaving the table's warnings for the caller to show."""
-        _check_column("split", split_column)
-        sources = self._sources()
-        if any(isinstance(source, pd.DataFrame) for source in sources.values()):
-            return self._parse(split_column)
-        paths = {option: existing_file(source) for option, source in sources.items()}
-        stamps = [_stamp(path) for path in paths.values()]
-
-        def build(folder: Path) -> None:
-            events = self._parse(split_column)
-            if stamps != [_stamp(path) for path in paths.values()]:
-                raise DataError(f"{self.path} changed while it was being read: try again")
-            try:
-                events.save(folder)
-            except OSError as error:
-                raise DataError(
-                    f"Cannot write to the cache in {folder.parent} ({error}): "
-                    "make room, or set CHRONOLENS_CACHE to another folder"
-                ) from None
-
-        options = {field.name: getattr(self, field.name) for field in fields(self)}
-        options |= {option: cache.file_digest(path) for option, path in paths.items()}
-        key = ("events", _CACHE_FORMAT, type(self).__name__, options, split_column)
-        folder = cache.cached(key, build)
-        pa.default_memory_pool().release_unused()
-        return EventTable.load(folder, str(paths["path"]))
-
-    def _parse(self, split_column: str | int | None) -> EventTable:
-        given = self._given_columns() | {"split": split_column}
-        names = [column for column in given.values() if isinstance(column, str)]
-        table = read_table(self.path, [*ALL_USUAL_NAMES, *names])
-        roles = find_roles(table, given)
-        encoder = FeatureEncoder(table, self._feature_positions(table, roles))
-        used = [*roles.values(), *encoder.positions]
-        if twice := [position for position in set(used) if used.count(position) > 1]:
-            raise DataError(f"{table.name}: the options use {table.label(twice[0])} twice")
-
-        columns = scan.scan(table, roles, encoder)
-        with table.blame(roles["time"]):
-            clock, timeline = self._read_timeline(table, columns.pop("time"))
-        part = None
-        if "split" in roles:
-            with table.blame(roles["split"]):
-                part = scan.read_parts(columns.pop("split"))[timeline.row]
-        integer_ids = (is_numeric(columns["src"]), is_numeric(columns["dst"]))
-        nodes = NodeMap.empty(self._is_bipartite(columns), integer_ids)
-        ends, nodes = scan.number_nodes(table, roles, columns, nodes, timeline.row)
-        values, features = self._encode(table, encoder, timeline.row)
-        schema = Schema(
-            layout=self.layout,
-            num_columns=len(table.names),
-            columns={r: Column(table.names[roles[r]], roles[r]) for r in ("src", "dst", "time")},
-            features=features,
-            clock=clock,
-            nodes=nodes,
-            node_table=self._node_table(nodes),
-        )
-        warnings = unlisted_warnings(schema.node_table, nodes) + _side_warnings(schema, ends)
-        notes = _notes(table, roles, schema)
-        return scan.assemble(table, schema, timeline, ends, values, part, notes, warnings)
-
-    def _sources(self) -> dict[str, Source]:
-        """Every input that the result depends on."""
-        return {"path": self.path}
-
-    def _given_columns(self) -> dict[str, str | int | None]:
-        raise NotImplementedError
-
-    def _is_bipartite(self, columns: dict[str, Cells]) -> bool:
-        raise NotImplementedError
-
-    def _feature_positions(self, table: Table, roles: dict[str, int]) -> list[int]:
-        return []
-
-    def _read_timeline(self, table: Table, cells: Cells) -> tuple[Clock, scan.Timeline]:
-        times = read_times(cells, self._date_format(), table.decimal_comma)
-        clock = Clock.fit(times)
-        return clock, scan.Timeline.sort(times, clock)
-
-    def _date_format(self) -> str | None:
-        return None
-
-    def _encode(
-        self, table: Table, encoder: FeatureEncoder, order: np.ndarray
-    ) -> tuple[np.ndarray, tuple[Feature, ...]]:
-        return encoder.finish(order)
-
-    def _node_table(self, nodes: NodeMap) -> NodeFeatures | None:
-        source = self._sources().get("node_features")
-        return None if source is None else read_node_features(source, nodes)
-
-
-@dataclass(eq=False)
-class EventFile(_Reader):
+class EventFile(Reader):
     """Any table with a source, a destination and a time in each row."""
 
     src: str | int | None = None
@@ -152,14 +36,14 @@ class EventFile(_Reader):
     def __post_init__(self) -> None:
         super().__post_init__()
         for role, column in self._given_columns().items():
-            _check_column(role, column)
+            check_column(role, column)
         self.features = self._feature_columns()
         for column in self.features:
             require(column is not None, "data.features cannot list null")
-            _check_column("features", column)
+            check_column("features", column)
         if self.node_features is not None:
-            _check_source("node_features", self.node_features)
-        _check_switch("bipartite", self.bipartite)
+            check_source("node_features", self.node_features)
+        check_switch("bipartite", self.bipartite)
         require(
             self.date_format is None or "%" in str(self.date_format),
             f"data.date_format must be a pattern such as '%d/%m/%Y', not {self.date_format!r}",
@@ -191,7 +75,7 @@ class EventFile(_Reader):
 
 
 @dataclass(eq=False)
-class JodieFile(_Reader):
+class JodieFile(Reader):
     """JODIE's layout: user, item, time, a state label that is not used, then the features."""
 
     features: bool = True
@@ -200,9 +84,9 @@ class JodieFile(_Reader):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check_switch("features", self.features)
+        check_switch("features", self.features)
         if self.node_features is not None:
-            _check_source("node_features", self.node_features)
+            check_source("node_features", self.node_features)
 
     def _sources(self) -> dict[str, Source]:
         return _present(path=self.path, node_features=self.node_features)
@@ -229,7 +113,7 @@ class JodieFile(_Reader):
 
 
 @dataclass(eq=False)
-class DyglibFile(_Reader):
+class DyglibFile(Reader):
     """DyGLib's and TGN's `ml_X.csv`, with the feature arrays beside it if there are any."""
 
     bipartite: bool | None = None  # None: if every destination's id is above every source's
@@ -238,7 +122,7 @@ class DyglibFile(_Reader):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.bipartite is not None:
-            _check_switch("bipartite", self.bipartite)
+            check_switch("bipartite", self.bipartite)
 
     def _sources(self) -> dict[str, Source]:
         if isinstance(self.path, pd.DataFrame):
@@ -268,9 +152,9 @@ class DyglibFile(_Reader):
         features = tuple(Feature(f"feature_{index}", None) for index in range(values.shape[1]))
         return _without_placeholder(values, features)
 
-    def _node_table(self, nodes: NodeMap) -> NodeFeatures | None:
+    def _node_table(self, nodes: NodeMap) -> tuple[NodeFeatures | None, list[str]]:
         path = self._sources().get("node_array")
-        return None if path is None else dyglib_arrays.read_node_array(Path(path))
+        return (None if path is None else dyglib_arrays.read_node_array(Path(path))), []
 
 
 def _without_placeholder(
@@ -280,58 +164,5 @@ def _without_placeholder(
     return (values, features) if values.any() else (np.zeros((len(values), 0), np.float32), ())
 
 
-def _notes(table: Table, roles: dict[str, int], schema: Schema) -> list[tuple[str, str]]:
-    used = {*roles.values(), *(feature.position for feature in schema.features)}
-    unused = [name for position, name in enumerate(table.names) if position not in used]
-    ordered = sorted(roles, key=["src", "dst", "time", "split"].index)
-    notes = [("Columns", ", ".join(f"{role} = {table.label(roles[role])}" for role in ordered))]
-    if schema.clock.date_format:
-        notes.append(("Date format", schema.clock.date_format))
-    kinds = {"number": "", "vector": " ({} numbers)", "category": " ({} categories)"}
-    shown = [f.name + kinds[f.kind].format(f.width) for f in schema.features]
-    count = len(schema.feature_names)
-    notes.append(("Features", f"{count:,}: {listed(shown, 6)}" if count else "none"))
-    if names := schema.node_feature_names:
-        notes.append(("Node features", f"{len(names):,}: {listed(names, 6)}"))
-    if unused:
-        notes.append(("Unused columns", listed(unused, 6)))
-    return notes
-
-
-def _side_warnings(schema: Schema, ends: np.ndarray) -> list[str]:
-    """Users and items that both count from 0 would be merged without a word."""
-    src, dst = (simplified(schema.columns[side].name) for side in ("src", "dst"))
-    if schema.bipartite or not (src.startswith("user") and dst.startswith("item")):
-        return []
-    shared = np.intersect1d(ends[0], ends[1])
-    message = (
-        f"The ids {listed(schema.nodes.ids.take(shared), 3)} are both users and items, and each "
-        "is read as one node. Set data.bipartite=true if they are different things"
-    )
-    return [message] if len(shared) else []
-
-
 def _present(**sources: Source | None) -> dict[str, Source]:
     return {option: source for option, source in sources.items() if source is not None}
-
-
-def _stamp(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns
-
-
-def _check_source(option: str, source: object) -> None:
-    if not isinstance(source, str | os.PathLike | pd.DataFrame):
-        require(False, f"data.{option} must be a file's path, not {source!r}")
-
-
-def _check_column(option: str, column: object) -> None:
-    is_position = type(column) is int and column >= 0
-    require(
-        column is None or is_position or isinstance(column, str),
-        f"data.{option} takes a column's name, or its position from 0, not {column!r}",
-    )
-
-
-def _check_switch(option: str, value: object) -> None:
-    require(isinstance(value, bool), f"data.{option} must be true or false, not {value!r}")

@@ -1,5 +1,7 @@
 """Encode columns of numbers, vectors and categories as one float32 matrix."""
 
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -116,6 +118,8 @@ class FeatureEncoder:
             # In order of appearance, so that no result depends on their spelling.
             categories = tuple(labels.take(pd.unique(codes[codes >= 0])).to_pylist())
             feature = replace(feature, categories=categories, width=len(categories))
+            if alike := _alike(categories):
+                self.warnings.append(f"{place}: {listed(alike, 4)} count as different categories")
         known = positions_in(pa.array(feature.categories, labels.type), labels)
         if (known < 0).any():
             unseen = listed(labels.filter(known < 0), 5)
@@ -129,6 +133,13 @@ def check_size(name: str, num_rows: int, width: int) -> None:
             f"{name}: {num_rows:,} rows of {width:,} features "
             f"are past the limit of {MAX_VALUES:,} feature values"
         )
+
+
+def _alike(categories: Sequence[str]) -> list[str]:
+    """The categories that differ from another only in letter case, Unicode form or a full stop."""
+    keys = [unicodedata.normalize("NFKC", text).casefold().rstrip(". ") for text in categories]
+    counts = Counter(keys)
+    return [text for text, key in zip(categories, keys, strict=True) if counts[key] > 1]
 
 
 def _is_list(cells: Cells) -> bool:

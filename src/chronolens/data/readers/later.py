@@ -1,5 +1,6 @@
 """Read events and queries for a trained run, through the schema that training fitted."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +19,8 @@ from chronolens.data.readers.table import Table
 from chronolens.data.readers.text import TextTable
 from chronolens.data.schema import Schema
 from chronolens.errors import DataError
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +83,12 @@ def read_queries(source: Source, schema: Schema) -> QueryTable:
         columns = {role: cells[position] for role, position in roles.items()}
 
     (src, dst), nodes = scan.number_nodes(table, roles, columns, schema.nodes)
+    if len(unseen := nodes.ids[schema.num_nodes :]):
+        log.warning(
+            f"{table.name}: no event has the id{'s' * (len(unseen) > 1)} {listed(unseen, 5)}"
+        )
+    if "time" not in roles and len(table.names) > 2:
+        log.warning(f"{table.name} has no column called time, so its queries are for now")
     time = np.full(len(src), np.nan)
     rows = np.flatnonzero(~is_empty(columns["time"])) if "time" in roles else np.zeros(0, int)
     if len(rows):

@@ -11,15 +11,18 @@ from chronolens.data.cells import listed, refuse, to_text
 from chronolens.data.nodes import NodeFeatures, NodeMap, factorize, positions_in, read_ids
 from chronolens.data.readers.features import FeatureEncoder
 from chronolens.data.readers.sources import Source, read_table
+from chronolens.data.readers.table import simplified
 from chronolens.errors import DataError
 
 _ID_NAMES = ("id", "node", "node_id", "user_id", "item_id", "user", "item", "name")
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # a row index that pandas saved
 
 
-def read_node_features(source: Source, nodes: NodeMap) -> NodeFeatures:
-    """The id is the column with a usual name, else the first. The named others are features."""
-    table = read_table(source, _ID_NAMES)
+def read_node_features(source: Source, nodes: NodeMap) -> tuple[NodeFeatures, list[str]]:
+    """The table, and warnings. The id has a usual name or comes first; the rest are features."""
+    table = read_table(source, header=True)
+    if simplified(table.names[0]) not in ("", *map(simplified, _ID_NAMES)):
+        table = read_table(source, _ID_NAMES)  # only the line above accepts `id,2019,2020`
     key = next((found[0] for name in _ID_NAMES if (found := table.search(name))), 0)
     keys = [key, *(table.search("side")[:1] if nodes.bipartite else [])]
     positions = [
@@ -61,7 +64,7 @@ def read_node_features(source: Source, nodes: NodeMap) -> NodeFeatures:
             f"{table.name}: {listed(ids.take(shared), 3)} could be a source or a destination. "
             "Add a column `side` that says src or dst"
         )
-    return result
+    return result, encoder.warnings
 
 
 def unlisted_warnings(table: NodeFeatures | None, nodes: NodeMap, first: int = 0) -> list[str]:

@@ -35,7 +35,8 @@ def read_table(source: Source, names: Collection[str] = (), header: bool | None 
         return ParquetTable(path)
     if magic == b"PK\x03\x04":
         raise DataError(f"{path} is a zip archive or a workbook: unpack it, or save it as CSV")
-    return TextTable(path, "gzip" if magic.startswith(b"\x1f\x8b") else "detect", names, header)
+    # By content, as browsers unpack a .gz without renaming it.
+    return TextTable(path, "gzip" if magic.startswith(b"\x1f\x8b") else None, names, header)
 
 
 def existing_file(source: str | os.PathLike[str]) -> Path:

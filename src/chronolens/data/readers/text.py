@@ -24,27 +24,30 @@ class TextTable(Table):
     """No type is guessed: every cell is text, without the spaces around it."""
 
     def __init__(
-        self, path: Path, compression: str, expected: Collection[str], header: bool | None
+        self, path: Path, compression: str | None, expected: Collection[str], header: bool | None
     ) -> None:
         self.name = str(path)
         self._compression = compression
         with self._open() as stream:
             head = stream.read(_BLOCK_BYTES)
             lines = head.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
-            if len(head) == _BLOCK_BYTES and (lines.pop() and not lines):
-                raise self._overlong()
+            if len(head) == _BLOCK_BYTES:
+                lines.pop()  # it may be cut short
+                if not lines:
+                    raise self._overlong()
             text = [line.decode() for line in lines[:_HEAD_LINES]]
         if b"\0" in head:
             raise self._not_text()
         self.layout = layout = find_layout(self.name, text, expected, header)
-        self.has_header = layout.names is not None
-        self.names = layout.names or [str(position) for position in range(layout.width)]
+        self.has_header = layout.has_header
+        self.names = layout.names
         self.decimal_comma = layout.separator == ";"
         self._offset = sum(map(len, lines[: layout.first_line]))
         self._offset += len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8)
         self._is_empty = len(head) == self._offset
         self._rejected: list[int] = []  # skipped by the parser, counted among all lines
         self._dropped: list[int] = []  # skipped after it, counted among the lines that it kept
+        self._comments: list[str] = []
 
     def listed_columns(self, name: object) -> range:
         """The columns that one header name stands for, as JODIE's last name does."""
@@ -56,16 +59,20 @@ class TextTable(Table):
         skipped = []
         if self.layout.above:
             skipped.append(f"above the table, {listed(self.layout.above, 2)}")
-        if count := len(self._rejected) + len(self._dropped):
-            skipped.append(f"{count:,} blank or comment line{'s' * (count > 1)}")
-        return [("Skipped", "; ".join(skipped))] if skipped else []
+        num_blank = len(self._rejected) + len(self._dropped) - len(self._comments)
+        if num_blank:
+            skipped.append(f"{num_blank:,} blank line{'s' * (num_blank > 1)}")
+        if self._comments:
+            skipped.append(f"as comments, {listed(self._comments, 2)}")
+        notes = [] if self.has_header else [("Header", "none: the first row is data")]
+        return notes + [("Skipped", "; ".join(skipped))] * bool(skipped)
 
     def where(self, row: int) -> str:
         line = _before_skipping(_before_skipping(row, self._dropped), self._rejected)
         return f"line {self.layout.first_line + line + 1} (data row {row})"
 
     def _batches(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
-        self._rejected, self._dropped = [], []
+        self._rejected, self._dropped, self._comments = [], [], []
         if self._is_empty:
             return
         split = self._split_at_separator if self.layout.separator else self._split_at_spaces
@@ -81,7 +88,9 @@ class TextTable(Table):
             for column in batch.columns[1:]:
                 if skip.any():
                     skip = skip & is_empty(_trimmed(column))
-            skip = skip | matches(first, COMMENT)
+            is_comment = matches(first, COMMENT)
+            self._comments += first.filter(is_comment).to_pylist()
+            skip = skip | is_comment
             self._dropped += (start + np.flatnonzero(skip)).tolist()
             start += len(batch)
             last_cell = batch.columns[-1][-1].as_py() if len(batch) else last_cell
@@ -100,9 +109,11 @@ class TextTable(Table):
             lines = _trimmed(batch[0])
             rows = pc.ascii_split_whitespace(lines)
             counts = np.asarray(pc.list_value_length(rows))
-            skip = matches(lines, f"|{COMMENT}")
+            is_comment = matches(lines, COMMENT)
             if (counts != width).any():
-                skip = skip | (counts != width) & matches(lines, "[#%].*")
+                is_comment = is_comment | (counts != width) & matches(lines, "[#%].*")
+            self._comments += lines.filter(is_comment).to_pylist()
+            skip = is_comment | is_empty(lines)
             if (ragged := (counts != width) & ~skip).any():
                 index = int(ragged.argmax())
                 raise self._ragged(start + index, counts[index], lines[index].as_py())
@@ -115,8 +126,10 @@ class TextTable(Table):
         ragged: list[DataError] = []
 
         def on_other_width(row: csv.InvalidRow) -> str:
-            if re.fullmatch(rf"\s*[#%].*|[\s{re.escape(options.delimiter)}]*", row.text):
+            is_comment = re.fullmatch(r'\s*"?[#%].*', row.text)
+            if is_comment or not row.text.replace(options.delimiter, "").strip():
                 self._rejected.append(row.number - 1)
+                self._comments += [row.text] if is_comment else []
                 return "skip"
             ragged.append(self._ragged(row.number - 1, row.actual_columns, row.text))
             return "error"

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import compress
 
 from chronolens.data.cells import NUMBER, quoted
 from chronolens.data.readers.table import simplified
@@ -25,8 +26,9 @@ _VALUE = re.compile(
 @dataclass(frozen=True)
 class TextLayout:
     separator: str | None  # None for runs of spaces and tabs
-    names: list[str] | None  # None without a header
-    width: int
+    names: list[str]  # positions, without a header
+    has_header: bool
+    width: int  # fields in a row; it exceeds the names if a separator ends each row
     first_line: int  # of the data, from 0
     above: list[str]  # the title and comment lines above the table
     list_name: str | None = None  # a last header name that stands for all remaining columns
@@ -78,18 +80,20 @@ def find_layout(
             )
     titles = [lines[row.start].strip() for row in above]
     if header is None:
-        return TextLayout(separator, None, width, top.start, titles)
+        ends_in_separator = width > 3 and not any(row.cells[-1] for row in full)
+        names = [str(position) for position in range(width - ends_in_separator)]
+        return TextLayout(separator, names, False, width, top.start, titles)
 
     below = [row for row in body if row.start > header.start]
     names = header.cells
     width = _usual_width(below)[0] if below else len(names)
-    if width > len(names) and "features" in simplified(names[-1]):  # JODIE's layout
+    if _ends_in_list(names) and (width > len(names) or width == len(names) - 1):
         start = len(names) - 1
         spread = names[:start] + [f"feature_{index}" for index in range(width - start)]
-        return TextLayout(separator, spread, width, header.end, titles, names[-1], start)
+        return TextLayout(separator, spread, True, width, header.end, titles, names[-1], start)
     if not any(names[width:]) and not any(any(row.cells[len(names) :]) for row in below):
         names = (names + [""] * width)[:width]  # a separator ends the header or the rows
-    return TextLayout(separator, names, len(names), header.end, titles)
+    return TextLayout(separator, names, True, len(names), header.end, titles)
 
 
 def _choose_separator(lines: list[str]) -> tuple[str | None, list[_Row]]:
@@ -142,8 +146,8 @@ def _find_header(rows: list[_Row], full: list[_Row], expected: set[str]) -> _Row
 
     def score(row: _Row) -> int:
         known = len({simplified(cell) for cell in row.cells} & expected - {""})
-        if known >= 3 or (known and row.cells[known:] == list(map(str, range(width - known)))):
-            return known  # pandas names columns 0, 1, 2 and so on
+        if known >= 3:  # further names may be numbers, as pandas makes them
+            return known
         is_above = first_values is not None and row.start < first_values.start
         fits = len(row.cells) == width and (is_above or row is full[0])
         return known if (known >= 2 or fits) and not any(row.values) else 0
@@ -160,10 +164,19 @@ def _find_header(rows: list[_Row], full: list[_Row], expected: set[str]) -> _Row
         return best
     if first_values is None:
         return None
+    if first_values.cells == ["", *map(str, range(width - 1))]:  # an unnamed DataFrame, saved
+        return first_values
     before = [row for row in candidates if row.start < first_values.start]
-    if before and (before[-1] in full or "features" in simplified(before[-1].cells[-1])):
-        return before[-1]
-    return None
+    if not before:
+        return None
+    last = before[-1]
+    names_values = all(compress(last.cells[1:], first_values.values[1:]))
+    return last if (last in full and names_values) or _ends_in_list(last.cells) else None
+
+
+def _ends_in_list(names: list[str]) -> bool:
+    """JODIE's header has one last name for all the features."""
+    return len(names) > 3 and "features" in simplified(names[-1])
 
 
 def _resembles(row: _Row, data: _Row, separator: str | None, needs_values: bool) -> bool:

@@ -1,0 +1,125 @@
+"""Named sets, downloaded from a server on loopback."""
+
+import gzip
+import hashlib
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from importlib.resources import files
+
+import pytest
+from hydra.utils import instantiate
+from omegaconf import OmegaConf
+
+from chronolens.data.download import fetch
+from chronolens.data.readers import NamedEvents
+from chronolens.errors import DataError
+
+EDGES = b"1 2 10\n2 3 20\n3 1 7210\n"
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.requests += 1
+        self.send_response(self.server.status)
+        if self.server.length:
+            self.send_header("Content-Length", str(self.server.length))
+        self.end_headers()
+        self.wfile.write(self.server.body)
+
+    def log_message(self, *args):
+        pass
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    monkeypatch.setenv("CHRONOLENS_DATA", str(tmp_path))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.body, server.length, server.status, server.requests = EDGES, len(EDGES), 200, 0
+        server.url = f"http://127.0.0.1:{server.server_port}/edges.txt"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def toy(server):
+    return NamedEvents("toy", server.url, "edges", num_events=3, num_nodes=3)
+
+
+def test_downloaded_once_with_a_progress_bar(server, tmp_path, capsys):
+    events = toy(server).read()
+    assert (events.name, events.time.tolist()) == ("toy", [0, 10, 7200])
+    assert events.schema.clock.duration("2h") == 7200
+    assert "100%" in capsys.readouterr().err
+    assert (tmp_path / "toy" / "edges.txt").read_bytes() == EDGES
+    toy(server).read()
+    assert server.requests == 1
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ({"body": EDGES[:14]}, "cut off"),
+        ({"body": EDGES[:14], "length": None}, "2 events and 3 nodes, not 3 and 3"),
+        ({"body": b"<html>Sign in</html>", "length": None}, "has no column"),
+        ({"status": 404}, "answered 404"),
+    ],
+)
+def test_a_bad_download_is_not_kept(server, tmp_path, fault, cause):
+    vars(server).update(fault)
+    with pytest.raises(DataError, match=cause):
+        toy(server).read()
+    assert [path for path in tmp_path.rglob("*edges.txt*") if path.suffix != ".lock"] == []
+    vars(server).update(body=EDGES, status=200)
+    assert len(toy(server).read()) == 3
+
+
+def test_without_a_network_the_error_says_what_to_put_where(server, tmp_path):
+    server.shutdown()
+    server.server_close()
+    with pytest.raises(DataError) as error:
+        toy(server).read()
+    assert f"fetch {server.url} yourself and put it in {tmp_path / 'toy'}" in str(error.value)
+
+
+def test_checksums(server):
+    with pytest.raises(DataError, match="checksum"):
+        fetch("toy", server.url, sha256="0" * 64)
+    assert fetch("toy", server.url, hashlib.sha256(EDGES).hexdigest()).read_bytes() == EDGES
+
+
+def test_a_file_put_there_by_hand_is_used_with_a_warning(server, tmp_path, caplog):
+    (tmp_path / "toy").mkdir()
+    (tmp_path / "toy" / "edges.txt.gz").write_bytes(gzip.compress(EDGES[:14]))
+    assert len(toy(server).read()) == 2
+    assert "not the published file" in caplog.text
+    assert server.requests == 0
+
+
+def from_config(name):
+    config = OmegaConf.create((files("chronolens.conf") / "data" / f"{name}.yaml").read_text())
+    options = {key: config[key] for key in ("features", "node_features") if key in config}
+    return instantiate(config.reader)(**options)
+
+
+@pytest.mark.parametrize(
+    ("name", "width"), [("wikipedia", 2), ("reddit", 2), ("mooc", 0), ("lastfm", 0)]
+)
+def test_jodie_sets(tmp_path, monkeypatch, name, width):
+    monkeypatch.setenv("CHRONOLENS_DATA", str(tmp_path))
+    (tmp_path / name).mkdir()
+    (tmp_path / name / f"{name}.csv").write_text(
+        "user_id,item_id,timestamp,state_label,comma_separated_list_of_features\n0,0,0.0,0,1,2\n"
+    )
+    events = from_config(name).read()
+    assert (events.features.shape, events.schema.num_nodes) == ((1, width), 2)
+
+
+@pytest.mark.parametrize("file", ["uci/CollegeMsg.txt.gz", "mathoverflow/sx-mathoverflow.txt.gz"])
+def test_real_sets_have_their_published_counts(real_data, monkeypatch, file):
+    path = real_data(file)
+    monkeypatch.setenv("CHRONOLENS_DATA", str(path.parents[1]))
+    reader = from_config(path.parent.name)
+    events = reader.read()
+    assert (len(events), events.schema.num_nodes) == (reader.num_events, reader.num_nodes)
+    assert events.warnings == ()
