@@ -1,0 +1,34 @@
+defaults:
+  - _self_
+  - hydra/folders
+  - protocol: default
+  - trainer: default
+  - callbacks: default
+  - logger: wandb
+  - explainer: pbone  # for a model that names no default of its own
+  - model: sig_plus
+  - data: planted
+  - experiment: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0
+
+optimizer:  # Adam
+  lr: 1.0e-3
+  weight_decay: 0.0
+  lr_decay: 1.0  # the rate is multiplied by this after each epoch
+
+negatives:  # in training
+  per_positive: 1
+  historical_share: 0.0  # of them are pairs seen earlier, rather than random destinations
+
+stages: {}
+
+explainer: {}
+
+explain:
+  num_queries: 500  # true events, each with its random negative; null for all
+  max_candidates: null  # only this many of a query's latest events are scored
+  split: test  # or val, to choose between explainers
+  every_n_epochs: null  # also explain validation queries during training

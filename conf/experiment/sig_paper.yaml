@@ -1,0 +1,20 @@
+# @package _global_
+# The SIG paper's own settings (appendix E.3).
+defaults:
+  - override /model: sig
+  - override /protocol: sig_paper
+
+data:
+  batch_size: 600
+optimizer:
+  lr: 1.0e-4
+  weight_decay: 1.0e-6
+  lr_decay: 1.0
+negatives:
+  per_positive: 5
+  historical_share: 0.0
+trainer:
+  max_epochs: 300
+callbacks:
+  early_stopping:
+    patience: 5

@@ -1,0 +1,2 @@
+# Explains nothing.
+{}

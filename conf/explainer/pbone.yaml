@@ -1,0 +1,2 @@
+pbone:
+  _target_: chronolens.explain.pbone.PerturbOne

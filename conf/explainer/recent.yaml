@@ -1,0 +1,2 @@
+recent:
+  _target_: chronolens.explain.controls.Recent

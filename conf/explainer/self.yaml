@@ -1,0 +1,2 @@
+self:
+  _target_: chronolens.explain.own.OwnExplanation

@@ -1,0 +1,4 @@
+kind: wandb
+project: chronolens
+entity: null
+mode: null  # online if you are logged in, else offline

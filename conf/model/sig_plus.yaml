@@ -1,0 +1,23 @@
+# @package _global_
+# SIG with pair evidence and without node identity: one configuration for all data.
+defaults: [sig, _self_]
+
+model:
+  name: sig_plus
+  _target_: chronolens.models.sig.SIG
+  num_recent: 20
+  width: 64
+  dropout: 0.0
+  pair_evidence: true
+  node_identity: false
+  num_meetings: 10
+
+optimizer:
+  lr: 3.0e-3
+  lr_decay: 0.7
+
+negatives:
+  historical_share: 0.2
+
+trainer:
+  max_epochs: 8

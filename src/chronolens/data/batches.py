@@ -1,0 +1,84 @@
+"""Batches of link queries, built as they are needed."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from chronolens.data.base import Shard
+from chronolens.data.negatives import Sampler
+from chronolens.graph import History, Links, Queries
+from chronolens.graph.movable import Movable
+
+
+@dataclass(frozen=True, eq=False)
+class LinkBatch(Movable):
+    """P positives with K negatives each. Only `queries` and `history` reach the model."""
+
+    queries: Queries  # P x (1 + K), each positive before its negatives
+    history: History
+    labels: Tensor  # [P, 1 + K]
+    item: Tensor  # [P] which of the split's positives these are
+
+    @classmethod
+    def of(cls, links: Links, history: History, item: Tensor) -> "LinkBatch":
+        labels = torch.zeros(links.src.shape)
+        labels[:, 0] = 1
+        return cls(Queries.of(links.flatten()), history, labels, item)
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Fixed queries for evaluation: column 0 holds true events, the others their negatives."""
+
+    links: Links  # [P, 1 + K]
+    position: np.ndarray  # [P] of the true events in the table
+    kinds: tuple[str, ...] = ()  # of the negatives, where each column is one kind
+    real: Tensor | None = None  # [P, K] for a ranking: which rivals exist
+
+
+@dataclass
+class EvaluationBatches:
+    links: Links  # [P, 1 + K]
+    history: History
+    batch_size: int
+    shard: Shard
+
+    def __len__(self) -> int:
+        return len(self.shard.bounds(len(self.links), self.batch_size))
+
+    def __iter__(self) -> Iterator[LinkBatch]:
+        for item in self.shard.batches(torch.arange(len(self.links)), self.batch_size):
+            yield LinkBatch.of(self.links[item], self.history, item)
+
+
+@dataclass
+class TrainingBatches:
+    """The order and the negatives follow from the seed and the epoch alone, so a resumed run and
+    a run on several devices see the batches of an uninterrupted single one."""
+
+    positives: Links
+    history: History
+    sampler: Sampler
+    num_negatives: int
+    batch_size: int
+    shuffle: bool
+    seed: int
+    epoch: Callable[[], int]
+    shard: Shard
+
+    def __len__(self) -> int:
+        return len(self.shard.bounds(len(self.positives), self.batch_size))
+
+    def __iter__(self) -> Iterator[LinkBatch]:
+        rng = np.random.default_rng([self.seed, self.epoch()])
+        count = len(self.positives)
+        order = torch.from_numpy(rng.permutation(count) if self.shuffle else np.arange(count))
+        for start, end in self.shard.bounds(count, self.batch_size):
+            item = order[start:end]
+            positives = self.positives[item]
+            negatives = self.sampler.draw(positives, self.num_negatives, rng)
+            links = Links.cat([positives[:, None], negatives], dim=1)
+            yield LinkBatch.of(links[self.shard.rows], self.history, item[self.shard.rows])

@@ -1,0 +1,149 @@
+"""False links: random, historical and inductive ones, and the rivals of a ranking."""
+
+from typing import Protocol
+
+import numpy as np
+import torch
+from numpy.random import Generator
+
+from chronolens.data.pairs import DistinctPairs, TrueEvents, pair_codes
+from chronolens.data.protocol import BLOCK
+from chronolens.graph import Links
+
+REDRAWS = 50  # only a source that links to nearly everything at one time needs them all
+NUM_RIVALS = 50
+
+
+def as_links(src: np.ndarray, dst: np.ndarray, time: np.ndarray) -> Links:
+    return Links(*(torch.from_numpy(np.ascontiguousarray(part)) for part in (src, dst, time)))
+
+
+class Sampler(Protocol):
+    def draw(self, positives: Links, count: int, rng: Generator) -> Links:
+        """[P] positives -> [P, count] negatives."""
+
+
+def _repeated(positives: Links, count: int) -> list[np.ndarray]:
+    parts = (positives.src, positives.dst, positives.time)
+    return [np.repeat(part.numpy()[:, None], count, axis=1) for part in parts]
+
+
+class RandomDestinations:
+    """The same source and time, and a destination drawn uniformly from `pool`."""
+
+    def __init__(self, pool: np.ndarray, avoid: TrueEvents | None) -> None:
+        self.pool, self.avoid = pool, avoid
+
+    def draw(self, positives: Links, count: int, rng: Generator) -> Links:
+        src, dst, time = (part.ravel() for part in _repeated(positives, count))
+        todo = np.arange(len(dst))
+        for attempt in range(2 * REDRAWS):
+            dst[todo] = self.pool[rng.integers(len(self.pool), size=len(todo))]
+            if attempt >= REDRAWS:  # this source has no false link at this time
+                src[todo] = rng.choice(positives.src.numpy(), len(todo))
+            if self.avoid is not None:
+                todo = todo[self.avoid.contain(src[todo], dst[todo], time[todo])]
+            if self.avoid is None or not len(todo):
+                break
+        return as_links(*(part.reshape(-1, count) for part in (src, dst, time)))
+
+
+class RandomTimes:
+    """The same pair at a uniform time in [start, end]."""
+
+    def __init__(self, start: float, end: float) -> None:
+        self.start, self.end = start, end
+
+    def draw(self, positives: Links, count: int, rng: Generator) -> Links:
+        src, dst, time = _repeated(positives, count)
+        return as_links(src, dst, rng.uniform(self.start, self.end, time.shape))
+
+
+class WithEarlierPairs:
+    """For training: replaces a share of another sampler's negatives by pairs seen before."""
+
+    def __init__(
+        self, base: Sampler, share: float, pairs: DistinctPairs, avoid: TrueEvents
+    ) -> None:
+        self.base, self.share, self.pairs, self.avoid = base, share, pairs, avoid
+
+    def draw(self, positives: Links, count: int, rng: Generator) -> Links:
+        drawn = self.base.draw(positives, count, rng)
+        time = drawn.time.numpy()
+        seen = self.pairs.count_before(time)
+        pair = (rng.random(time.shape) * seen).astype(np.int64)
+        src, dst = self.pairs.src[pair], self.pairs.dst[pair]
+        use = (rng.random(time.shape) < self.share) & (seen > 0)
+        use &= ~self.avoid.contain(src, dst, time)
+        src, dst = np.where(use, src, drawn.src.numpy()), np.where(use, dst, drawn.dst.numpy())
+        return as_links(src, dst, time)
+
+
+class HistoricalPairs:
+    """For each block of positives: distinct pairs seen up to its first time, less those that
+    occur within its time span."""
+
+    def __init__(self, src: np.ndarray, dst: np.ndarray, time: np.ndarray) -> None:
+        self.time = time
+        self.pairs = DistinctPairs(src, dst, time)
+        self.sources, self.destinations = np.unique(src), np.unique(dst)
+
+    def draw(self, positives: Links, rng: Generator, since: float = -np.inf) -> Links:
+        """[P] -> [P, 1]. Leaving out the pairs first seen before `since` makes them inductive."""
+        time = positives.time.numpy()
+        src, dst = np.empty((2, len(time)), dtype=np.int64)
+        low = int(self.pairs.first_time.searchsorted(since))
+        span = None
+        for start in range(0, len(time), BLOCK):
+            times = time[start : start + BLOCK]
+            if span != (times[0], times[-1]):  # many blocks may share one moment
+                span = (times[0], times[-1])
+                events = slice(
+                    self.time.searchsorted(span[0]), self.time.searchsorted(span[1], "right")
+                )
+                busy = np.unique(self.pairs.of_event[events])
+                high = int(self.pairs.first_time.searchsorted(span[0], "right"))
+                gaps = busy[(low <= busy) & (busy < high)] - low
+                free_before_gap = gaps - np.arange(len(gaps))
+                busy_codes = np.sort(pair_codes(self.pairs.src[busy], self.pairs.dst[busy]))
+            free = max(high - low - len(gaps), 0)
+            rank = rng.choice(free, min(free, len(times)), replace=False)
+            pair = low + rank + free_before_gap.searchsorted(rank, "right")
+            fill_src, fill_dst = self._outside(busy_codes, len(times) - len(pair), rng)
+            src[start : start + BLOCK] = np.concatenate([self.pairs.src[pair], fill_src])
+            dst[start : start + BLOCK] = np.concatenate([self.pairs.dst[pair], fill_dst])
+        return as_links(src[:, None], dst[:, None], time[:, None])
+
+    def rivals(
+        self, positives: Links, avoid: TrueEvents, rng: Generator
+    ) -> tuple[Links, torch.Tensor]:
+        """[P, 50] other destinations, up to half of them the source's earlier partners, and a
+        mask of those that exist: a small graph has fewer."""
+        src, dst, time = _repeated(positives, NUM_RIVALS)
+        real = np.zeros(dst.shape, dtype=bool)
+        starts, ends = self.pairs.partners_before(src[:, 0], time[:, 0])
+        for row, (start, end) in enumerate(zip(starts, ends, strict=True)):
+            known = self.pairs.partners[start:end]
+            familiar, anyone = (
+                rng.choice(pool, min(len(pool), 4 * NUM_RIVALS), replace=False)
+                for pool in (known, self.destinations)
+            )
+            familiar = familiar[~avoid.contain(src[row, :1], familiar, time[row, :1])]
+            anyone = anyone[~avoid.contain(src[row, :1], anyone, time[row, :1])]
+            chosen = np.concatenate([familiar[: NUM_RIVALS // 2], anyone[~np.isin(anyone, known)]])
+            count = min(len(chosen), NUM_RIVALS)
+            dst[row, :count], real[row, :count] = chosen[:count], True
+        return as_links(src, dst, time), torch.from_numpy(real)
+
+    def _outside(self, codes: np.ndarray, count: int, rng: Generator) -> tuple[np.ndarray, ...]:
+        """Random pairs whose codes are not among the sorted `codes`."""
+        src, dst = np.empty((2, count), dtype=np.int64)
+        todo = np.arange(count)
+        for _ in range(REDRAWS):
+            if not len(todo):
+                break
+            src[todo] = rng.choice(self.sources, len(todo))
+            dst[todo] = rng.choice(self.destinations, len(todo))
+            drawn = pair_codes(src[todo], dst[todo])
+            todo = todo[codes.take(codes.searchsorted(drawn), mode="clip") == drawn]
+        return src, dst

@@ -1,0 +1,31 @@
+"""The rules under which links are scored."""
+
+from dataclasses import dataclass
+
+from chronolens.errors import require
+
+BLOCK = 200  # positives in a block, as in the published tables
+EVALUATION_SEED = 2022  # every model, model seed and batch size gets the same negatives
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """`conf/protocol/default.yaml` describes each field."""
+
+    name: str = "default"
+    split_by: str = "time"
+    negatives_from: str = "destinations"
+    check_negatives: bool = True
+    mean_over_blocks: bool = False
+    held_out_nodes: float = 0.0
+    freeze_lookup: bool = False
+    mrr_queries: int | None = 1000
+
+    def __post_init__(self) -> None:
+        require(self.split_by in ("time", "count"), "protocol.split_by must be time or count")
+        require(
+            self.negatives_from in ("destinations", "nodes"),
+            "protocol.negatives_from must be destinations or nodes",
+        )
+        require(0 <= self.held_out_nodes < 1, "protocol.held_out_nodes must be from 0 to under 1")
+        require((self.mrr_queries or 0) >= 0, "protocol.mrr_queries must not be negative")

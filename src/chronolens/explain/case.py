@@ -1,0 +1,78 @@
+"""A batch of predictions to explain, and the means to ask "what if?" about them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from chronolens.graph import History, Links, Output, Queries
+from chronolens.models.base import LinkModel
+
+PASS_SIZE = 512  # edited histories in one forward pass
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """Q queries in time order, on the model's device, and the C candidates of each."""
+
+    model: LinkModel
+    history: History
+    links: Links  # [Q]
+    candidates: Tensor  # [Q, C] distinct event ids, latest first, padded with -1
+    seed: int = 0
+
+    @classmethod
+    def of(
+        cls,
+        model: LinkModel,
+        history: History,
+        links: Links,
+        max_candidates: int | None = None,
+        seed: int = 0,
+    ) -> Self:
+        candidates = model.candidates(Queries.of(links), history)[:, :max_candidates]
+        return cls(model, history, links, candidates, seed)
+
+    @property
+    def real(self) -> Tensor:
+        return self.candidates >= 0
+
+    @cached_property
+    def output(self) -> Output:
+        """On the unedited history."""
+        with torch.no_grad():
+            return self.model(Queries.of(self.links), self.history)
+
+    @property
+    def decision(self) -> Tensor:
+        """[Q] 1 where the model predicts a link, else -1."""
+        return torch.where(self.output.logit > 0, 1.0, -1.0)
+
+    @property
+    def age(self) -> Tensor:
+        """[Q, C] float64."""
+        return self.links.time[:, None] - self.history.stream.time[self.candidates]
+
+    def noise(self, purpose: int) -> Tensor:
+        """[Q, C] uniform draws that follow from the seed, the query and the event alone."""
+        state = torch.full_like(self.candidates, 2 * self.seed + 1)
+        for part in (purpose, self.links.src[:, None], self.links.dst[:, None], self.candidates):
+            state = (state + part) * 0x2545F4914F6CDD1D
+            state = (state ^ (state >> 29)) * 0x2545F4914F6CDD1D
+            state = state ^ (state >> 32)
+        return (state & (2**53 - 1)).double() / 2**53
+
+    def logits(self, weight: Tensor, query: Tensor | None = None) -> Tensor:
+        """[R] logits, row r giving the candidates of `query[r]` the weights `weight[r]`.
+
+        `query` must not descend, and by default is every query once.
+        """
+        if query is None:
+            query = torch.arange(len(self.links), device=weight.device)
+        parts = []
+        for rows, weights in zip(query.split(PASS_SIZE), weight.split(PASS_SIZE), strict=True):
+            history = self.history.weighted(self.candidates[rows], weights.float())
+            parts.append(self.model(Queries.separate(self.links[rows]), history).logit.float())
+        return torch.cat(parts)

@@ -1,0 +1,52 @@
+"""Why some predictions came out as they did, in the user's own ids and times."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import pandas as pd
+
+from chronolens.errors import require
+
+COLUMNS = {
+    "events": ["query", "row", "src", "dst", "time", "score", "added"],
+    "nodes": ["query", "node", "step", "feature", "score"],
+}
+
+
+def no_rows(kind: str) -> pd.DataFrame:
+    return pd.DataFrame(columns=COLUMNS[kind])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation:
+    """One explainer's scores for a set of queries. A higher score means more important."""
+
+    explainer: str
+    #: query, src, dst, time, logit, probability; and label, where the truth is known.
+    queries: pd.DataFrame
+    #: Best first within each query. Beside `COLUMNS["events"]`: age, and age_label as text.
+    events: pd.DataFrame = field(default_factory=lambda: no_rows("events"))
+    nodes: pd.DataFrame = field(default_factory=lambda: no_rows("nodes"))
+    bipartite: bool = False  # then a source and a destination of one name are two nodes
+
+    def to_frame(self, kind: Literal["events", "nodes"] = "events") -> pd.DataFrame:
+        """The scored events, or the scored nodes, one row each."""
+        require(kind in COLUMNS, f"to_frame takes 'events' or 'nodes', not {kind!r}")
+        frame: pd.DataFrame = getattr(self, kind)
+        return frame[COLUMNS[kind]].reset_index(drop=True)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Explanation by {self.explainer} of {len(self.queries)} queries: "
+            f"{len(self.events)} events, {len(self.nodes)} node scores>"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """What a study of explainers found."""
+
+    metrics: dict[str, float] = field(default_factory=dict)
+    #: The chosen explainers first, then the controls. `query` is the row of predictions.parquet.
+    explanations: dict[str, Explanation] = field(default_factory=dict)
+    caveat: str | None = None  # to be shown beside the figures

@@ -1,0 +1,27 @@
+"""Set operations on padded rows of ids, where -1 is padding. None is quadratic in the row."""
+
+import torch
+from torch import Tensor
+
+
+def find(ids: Tensor, among: Tensor) -> tuple[Tensor, Tensor]:
+    """The first slot of `among` [..., C] that holds each of `ids` [..., K], and if one does."""
+    ascending, order = among.contiguous().sort(dim=-1, stable=True)
+    place = torch.searchsorted(ascending, ids.contiguous()).clamp(max=among.shape[-1] - 1)
+    return order.gather(-1, place), (ascending.gather(-1, place) == ids) & (ids >= 0)
+
+
+def distinct(ids: Tensor) -> Tensor:
+    """Each row's distinct ids, largest first, then the padding."""
+    descending = ids.sort(dim=-1, descending=True).values
+    repeated = torch.zeros_like(descending, dtype=torch.bool)
+    repeated[..., 1:] = descending[..., 1:] == descending[..., :-1]
+    return descending.masked_fill(repeated, -1).sort(dim=-1, descending=True).values
+
+
+def top_share(score: Tensor, real: Tensor, share: float) -> Tensor:
+    """A mask of each row's top ceil(share x real) slots. The earlier slot wins a tie."""
+    order = score.masked_fill(~real, -torch.inf).argsort(dim=-1, descending=True, stable=True)
+    keep = (real.sum(-1, keepdim=True).double() * share - 1e-9).ceil()  # 0.6 x 5 is 3, not 4
+    rank = torch.arange(score.shape[-1], device=score.device)
+    return torch.zeros_like(real).scatter(-1, order, rank < keep)

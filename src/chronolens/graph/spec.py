@@ -1,0 +1,19 @@
+"""What a model is told about its data."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class DataSpec:
+    """Sizes and time scales. Times are in the file's unit, which is seconds for dates.
+
+    The time scales are fitted on the training split, and make models indifferent to the unit.
+    """
+
+    num_nodes: int
+    num_event_features: int = 0
+    num_node_features: int = 0
+    tick: float = 1.0  # the smallest gap between times that a model should tell apart
+    span: float = 1.0  # the duration of the training split
+    mean_gap: float = 1.0  # span / training events
+    period: float | None = None  # the length of a snapshot

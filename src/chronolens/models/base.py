@@ -1,0 +1,57 @@
+"""What every model declares, and what a link model must do."""
+
+from typing import ClassVar
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from chronolens.graph import History, Output, Queries
+from chronolens.graph.sets import distinct
+
+
+class Model(nn.Module):
+    """A module whose first argument is a `DataSpec`. Its declarations are checked before any data
+    is loaded."""
+
+    #: The kinds of data that it runs on: "stream", "snapshots", "signals".
+    accepts: ClassVar[frozenset[str]] = frozenset({"stream", "snapshots"})
+    #: What explainers can use: "edits" (it honours event weights), "self" (`Output.events`),
+    #: "attention" (`Output.attention`), "relevance" (it can be traced back to its inputs).
+    offers: ClassVar[frozenset[str]] = frozenset({"edits"})
+    #: "time_order": batches must come in time order, in one process.
+    #: "lookup": it is a table of the past, which published protocols freeze block by block.
+    #: "periods": it sees completed periods only, so a stream needs `data.period`.
+    traits: ClassVar[frozenset[str]] = frozenset()
+
+
+class LinkModel(Model):
+    """Maps queries and a history to scores. It never sees a label, and it reads the past only
+    through the history."""
+
+    #: How many of each endpoint's last events it reads, unless it overrides `candidates`.
+    num_recent: int
+    #: Why removing an event does not undo all of its effect, if that is so.
+    partial_removal: str | None = None
+
+    def __call__(self, queries: Queries, history: History) -> Output:
+        if history.is_edited:
+            queries = Queries.separate(queries.links)
+        output: Output = super().__call__(queries, history)
+        return output
+
+    def forward(self, queries: Queries, history: History) -> Output:
+        raise NotImplementedError
+
+    def candidates(self, queries: Queries, history: History) -> Tensor:
+        """[Q, C] the distinct events read at the first hop, latest first, padded with -1."""
+        events = history.recent(queries.node, queries.time, self.num_recent)
+        return distinct(events.id[queries.pair].flatten(1))
+
+    def loss(self, output: Output, labels: Tensor) -> dict[str, Tensor]:
+        """Named terms, which the task weighs by `loss_weights` and logs."""
+        return {"link": F.binary_cross_entropy_with_logits(output.logit, labels)}
+
+    @property
+    def loss_weights(self) -> dict[str, float]:
+        """A term that is not listed weighs 1."""
+        return {}

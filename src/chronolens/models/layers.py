@@ -1,0 +1,74 @@
+"""Small layers that several models share."""
+
+import torch
+from torch import Tensor, nn
+
+
+def weighted_mean(values: Tensor, weight: Tensor) -> Tensor:
+    """[..., N, d], [..., N] -> [..., d]; zero where nothing has weight."""
+    return weighted_sum(values, normalised(weight))
+
+
+def weighted_sum(values: Tensor, weight: Tensor) -> Tensor:
+    return (weight.unsqueeze(-2).to(values.dtype) @ values).squeeze(-2)
+
+
+def normalised(weight: Tensor) -> Tensor:
+    total = weight.sum(-1, keepdim=True)
+    return weight / total.masked_fill(total == 0, 1)
+
+
+def weighted_softmax(score: Tensor, weight: Tensor) -> Tensor:
+    """w exp(s) / sum(w exp(s)) over the last axis; zero where nothing has weight."""
+    return normalised(score.float().masked_fill(weight == 0, -1e30).softmax(-1) * weight)
+
+
+def per_query(values: Tensor, pair: Tensor) -> Tensor:
+    """[M, ...] -> [Q, 2, ...]. Unlike indexing, its backward pass is fast and repeatable."""
+    return values.index_select(0, pair.flatten()).unflatten(0, pair.shape)
+
+
+class MLP(nn.Module):
+    """Two layers with a ReLU between them."""
+
+    def __init__(self, inputs: int, hidden: int, outputs: int) -> None:
+        super().__init__()
+        self.first = nn.Linear(inputs, hidden)
+        self.second = nn.Linear(hidden, outputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.second(self.first(x).relu())
+
+
+class FixedTimeEncoding(nn.Module):
+    """cos(age x w), with w falling geometrically from 1 to 1e-9 per tick."""
+
+    frequency: Tensor
+
+    def __init__(self, width: int, tick: float) -> None:
+        super().__init__()
+        self.tick = tick
+        self.register_buffer("frequency", torch.logspace(0, -9, width), persistent=False)
+
+    def forward(self, age: Tensor) -> Tensor:
+        return ((age / self.tick).float().unsqueeze(-1) * self.frequency).cos_()
+
+
+class NodeEmbedding(nn.Module):
+    """A linear layer on one-hot nodes. Rows start at zero, so a node unseen in training keeps a
+    zero embedding, as do padding and nodes added later."""
+
+    def __init__(self, num_nodes: int, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(num_nodes, width))
+
+    def forward(self, node: Tensor, weight: Tensor) -> Tensor:
+        """[..., K] nodes and their weights -> [..., width], the weighted sum."""
+        known = (node >= 0) & (node < len(self.weight))
+        bags = nn.functional.embedding_bag(
+            (node * known).flatten(0, -2),
+            self.weight,
+            per_sample_weights=(weight * known).flatten(0, -2).to(self.weight.dtype),
+            mode="sum",
+        )
+        return bags.unflatten(0, node.shape[:-1])

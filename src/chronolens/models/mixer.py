@@ -1,0 +1,68 @@
+"""The MLP-Mixer over a node's last events, shared by GraphMixer and SIG."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from chronolens.graph import DataSpec, Events, History
+from chronolens.models.layers import FixedTimeEncoding
+
+
+class MixerLayer(nn.Module):
+    """Mixes across events, then across channels."""
+
+    def __init__(self, length: int, width: int, expansion: float, dropout: float) -> None:
+        super().__init__()
+        self.event_norm = nn.LayerNorm(width)
+        self.event_in = nn.Linear(length, max(length // 2, 1))
+        self.event_out = nn.Linear(max(length // 2, 1), length)
+        self.channel_norm = nn.LayerNorm(width)
+        self.channel_in = nn.Linear(width, round(width * expansion))
+        self.channel_out = nn.Linear(round(width * expansion), width)
+        self.dropout = dropout
+
+    def forward(self, tokens: Tensor, weight: Tensor) -> Tensor:
+        """[M, N, d], [M, N] -> [M, N, d]. A token without weight reaches no other."""
+        visible = self.event_norm(tokens) * weight.unsqueeze(-1)
+        tokens = tokens + _across(self.event_out, F.gelu(_across(self.event_in, visible)))
+        update = self.channel_out(F.gelu(self.channel_in(self.channel_norm(tokens))))
+        if self.training and self.dropout:
+            # One mask for all of a node's events: a mask per event costs as much as the layer.
+            return tokens.addcmul(update, F.dropout(torch.ones_like(update[:, :1]), self.dropout))
+        return tokens + update
+
+
+def _across(layer: nn.Linear, tokens: Tensor) -> Tensor:
+    """Applies `layer` along the event axis without transposing the tokens."""
+    return torch.baddbmm(layer.bias[:, None], layer.weight.expand(len(tokens), -1, -1), tokens)
+
+
+class EventEncoder(nn.Module):
+    """F = MLP-mixer([cos(age x w) || event features])."""
+
+    def __init__(
+        self,
+        spec: DataSpec,
+        length: int,
+        width: int,
+        num_layers: int,
+        expansion: float,
+        dropout: float,
+    ) -> None:
+        super().__init__()
+        self.time_encoding = FixedTimeEncoding(width, spec.tick)
+        self.has_features = spec.num_event_features > 0
+        self.project = nn.Linear(width + spec.num_event_features, width)
+        self.layers = nn.ModuleList(
+            MixerLayer(length, width, expansion, dropout) for _ in range(num_layers)
+        )
+
+    def forward(self, events: Events, history: History) -> Tensor:
+        """[M, N] events -> [M, N, d]. The rows of padding are the caller's to mask."""
+        inputs = self.time_encoding(events.age)
+        if self.has_features:
+            inputs = torch.cat([inputs, history.features(events.id)], dim=-1)
+        tokens: Tensor = self.project(inputs)
+        for layer in self.layers:
+            tokens = layer(tokens, events.weight)
+        return tokens

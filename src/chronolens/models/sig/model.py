@@ -1,0 +1,164 @@
+"""SIG: two causal subgraphs, three heads and three losses."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from chronolens.errors import require
+from chronolens.graph import DataSpec, Events, History, Output, Queries, Scores
+from chronolens.graph.sets import distinct
+from chronolens.models.base import LinkModel
+from chronolens.models.mixer import EventEncoder
+from chronolens.models.sig.evidence import (
+    EvidentStructuralExtractor,
+    EvidentTemporalExtractor,
+    MeetingExtractor,
+)
+from chronolens.models.sig.heads import Classifier, ConfounderDictionary, InterventionHead
+from chronolens.models.sig.neighbours import Neighbours
+from chronolens.models.sig.paper import StructuralExtractor, TemporalExtractor
+from chronolens.models.sig.subgraph import Subgraph
+
+WINDOW_EVENTS = 2000  # by default, T is the time that this many training events take
+STRUCTURAL_MIX = 0.25  # the weight of node attention in an event's score, chosen on validation
+
+
+class SIG(LinkModel):
+    """The defaults are the paper's method; `conf/model/sig_plus.yaml` holds ours."""
+
+    offers = frozenset({"edits", "self", "attention"})
+
+    def __init__(
+        self,
+        spec: DataSpec,
+        num_recent: int = 50,
+        num_hops: int = 1,
+        window: float | None = None,
+        keep_ratio: float = 0.4,
+        width: int = 100,
+        dropout: float = 0.1,
+        lambda_i: float = 1.0,
+        lambda_t: float = 0.5,
+        lambda_s: float = 0.5,
+        num_confounders: int = 10,
+        confounder_width: int = 64,
+        pair_evidence: bool = False,
+        node_identity: bool = True,
+        num_meetings: int = 0,
+    ) -> None:
+        super().__init__()
+        lambdas = (lambda_i, lambda_t, lambda_s)
+        require(1 <= num_recent <= 1000, "model.num_recent must be from 1 to 1000")
+        require(0 <= num_meetings <= 1000, "model.num_meetings must be from 0 to 1000")
+        require(1 <= num_hops <= 3, "model.num_hops must be 1, 2 or 3")
+        require(window is None or window > 0, "model.window must be positive")
+        require(0 < keep_ratio <= 1, "model.keep_ratio must be above 0 and at most 1")
+        require(width >= 1 and num_confounders >= 1, "model.width and num_confounders must be >= 1")
+        require(
+            min(lambdas) >= 0 and max(lambdas) > 0,
+            "model.lambda_i, lambda_t and lambda_s must not be negative, or all zero",
+        )
+        require(
+            pair_evidence or (node_identity and not num_meetings),
+            "model.node_identity=false and model.num_meetings need model.pair_evidence=true",
+        )
+        self.num_recent, self.num_hops, self.num_meetings = num_recent, num_hops, num_meetings
+        self.window = window or max(WINDOW_EVENTS * spec.mean_gap, spec.tick)
+        self.lambdas = dict(zip(("iid", "temporal", "structural"), lambdas, strict=True))
+        self.pair_evidence = pair_evidence
+
+        encoder = EventEncoder(spec, num_recent, width, num_layers=1, expansion=2, dropout=dropout)
+        self.temporal: nn.Module
+        self.structural: nn.Module
+        if pair_evidence:
+            self.temporal = EvidentTemporalExtractor(spec, encoder, width, keep_ratio)
+            self.structural = EvidentStructuralExtractor(spec, width, keep_ratio, node_identity)
+        else:
+            self.temporal = TemporalExtractor(encoder, width, keep_ratio)
+            self.structural = StructuralExtractor(spec, width, keep_ratio, dropout)
+        self.meetings = MeetingExtractor(spec, width, keep_ratio) if num_meetings else None
+
+        temporal_width = (3 if num_meetings else 2) * width
+        self.confounders = ConfounderDictionary(num_confounders, confounder_width)
+        self.iid_temporal = Classifier(temporal_width, width)
+        self.iid_structural = Classifier(2 * width, width)
+        self.temporal_head = InterventionHead(temporal_width, confounder_width, width)
+        self.structural_head = InterventionHead(2 * width, confounder_width, width)
+
+    def forward(self, queries: Queries, history: History) -> Output:
+        events = history.recent(queries.node, queries.time, self.num_recent)
+        near = Neighbours.within(events, queries.time, history, self.num_hops, self.window)
+        near = near[queries.pair]
+        temporal: list[Subgraph] = [self.temporal(events, queries, history)]
+        if self.meetings is not None:
+            temporal.append(self.meetings(self._meetings(queries, history), history))
+        structural: Subgraph = self.structural(near, queries, history)
+
+        h_t, h_s = torch.cat([part.summary for part in temporal], dim=1), structural.summary
+        heads = {
+            "iid": self.iid_structural(h_s) + self.iid_temporal(h_t),  # equation 5
+            "structural": self.structural_head(h_s, self.confounders),  # equation 8
+            "temporal": self.temporal_head(h_t, self.confounders),  # equation 9
+        }
+        logit = heads["iid"] if self.lambdas["iid"] else self._mean_of_trained(heads)
+        if self.training:
+            return Output(logit, heads)
+
+        attention = [Scores(part.id, part.attention) for part in temporal]
+        if self.pair_evidence:
+            on_events, on_nodes = self._contributions(logit, temporal, h_t, structural)
+            mix = 1.0
+        else:
+            on_events, on_nodes, mix = attention, structural.attention, STRUCTURAL_MIX
+        through_nodes = Scores(temporal[0].id, mix * near.spread(on_nodes, self.num_recent))
+        return Output(
+            logit,
+            heads,
+            events=Scores.cat([*on_events, through_nodes]),
+            nodes=Scores.cat([Scores(structural.id, on_nodes)]),
+            attention=Scores.cat(attention),
+        )
+
+    def candidates(self, queries: Queries, history: History) -> Tensor:
+        of_ends = super().candidates(queries, history)
+        if self.meetings is None:
+            return of_ends
+        return distinct(torch.cat([of_ends, self._meetings(queries, history).id], dim=1))
+
+    def loss(self, output: Output, labels: Tensor) -> dict[str, Tensor]:
+        """The three risks of equation 16."""
+        return {
+            name: F.binary_cross_entropy_with_logits(logit, labels)
+            for name, logit in output.heads.items()
+        }
+
+    @property
+    def loss_weights(self) -> dict[str, float]:
+        return self.lambdas
+
+    def _meetings(self, queries: Queries, history: History) -> Events:
+        links = queries.links
+        return history.between(links.src, links.dst, links.time, self.num_meetings)
+
+    def _mean_of_trained(self, heads: dict[str, Tensor]) -> Tensor:
+        return torch.stack([heads[name] for name in heads if self.lambdas[name]]).mean(0)
+
+    def _contributions(
+        self, logit: Tensor, temporal: list[Subgraph], h_t: Tensor, structural: Subgraph
+    ) -> tuple[list[Scores], Tensor]:
+        """What each event and node adds to the logit, signed so that support for the decision
+        is positive."""
+        if self.lambdas["iid"]:
+            slope_t = self.iid_temporal.slope(h_t)
+            slope_s = self.iid_structural.slope(structural.summary)
+        else:
+            slope_t = self.temporal_head.causal.slope(h_t) * bool(self.lambdas["temporal"])
+            slope_s = self.structural_head.causal.slope(structural.summary)
+            slope_s = slope_s * bool(self.lambdas["structural"])
+        decision = torch.where(logit > 0, 1.0, -1.0)[:, None]
+        slopes = (decision * slope_t).split([part.summary.shape[1] for part in temporal], dim=1)
+        on_events = [
+            Scores(part.id, part.contributions(slope.contiguous()))
+            for part, slope in zip(temporal, slopes, strict=True)
+        ]
+        return on_events, structural.contributions(decision * slope_s)

@@ -1,0 +1,36 @@
+"""A causal subgraph: the top-k of a sequence, pooled by attention."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from torch import Tensor
+
+from chronolens.graph.sets import top_share
+from chronolens.models.layers import normalised, weighted_softmax, weighted_sum
+
+
+@dataclass(frozen=True, eq=False)
+class Subgraph:
+    """S sequences for each query, each of K events or nodes."""
+
+    id: Tensor  # [Q, S, K]; -1 is padding
+    attention: Tensor  # [Q, S, K] M, equations 10 and 12
+    summary: Tensor  # [Q, S x d] H, equations 11 and 13
+    share: Tensor | None = None  # [Q, S, K] of each summary; zero outside the top k
+    values: Tensor | None = None  # [Q, S, K, d]
+
+    @classmethod
+    def extract(
+        cls, ids: Tensor, score: Tensor, weight: Tensor, values: Tensor, keep_ratio: float
+    ) -> Self:
+        """A plain mean of the top k would leave the scores without a gradient, so the chosen
+        values are weighted by their renormalised attention."""
+        attention = weighted_softmax(score, weight)
+        share = normalised(attention * top_share(attention, weight > 0, keep_ratio))
+        return cls(ids, attention, weighted_sum(values, share).flatten(1), share, values)
+
+    def contributions(self, slope: Tensor) -> Tensor:
+        """[Q, S, K] each member's term in `slope . summary`."""
+        assert self.values is not None and self.share is not None
+        slope = slope.view(*self.id.shape[:2], -1, 1).to(self.values.dtype)
+        return self.share * (self.values @ slope).squeeze(-1)

@@ -1,0 +1,107 @@
+"""The commands that use a finished run. Each checks its arguments before it imports torch."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import chronolens
+from chronolens.errors import ConfigError, require
+from chronolens.run.folder import RunFolder
+from chronolens.run.terminal import say, show
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SHOWN_ROWS, SHOWN_QUERIES, SHOWN_REASONS = 50, 10, 8
+
+
+def evaluate(arguments: Sequence[str]) -> None:
+    own = [
+        argument
+        for argument in arguments
+        if argument.startswith(("run=", "out=", "hydra.run.dir="))
+    ]
+    options = _options(own, ["run"], ["out", "hydra.run.dir"])
+    source = RunFolder.finished(options["run"])
+    default = f"outputs/{datetime.now():%Y-%m-%d_%H-%M-%S}_evaluate"
+    out = Path(options.get("out") or options.get("hydra.run.dir") or default).expanduser()
+    from chronolens.run.evaluate import evaluate_run
+
+    evaluate_run(source, [argument for argument in arguments if argument not in own], out)
+
+
+def predict(arguments: Sequence[str]) -> None:
+    options = _options(arguments, ["run", "queries"], ["events", "out"])
+    out = _new_file(options)
+    answers = chronolens.load(options["run"]).predict(options["queries"], options.get("events"))
+    if out:
+        _save(answers, out)
+        return
+    _show(answers.head(SHOWN_ROWS))
+    if len(answers) > SHOWN_ROWS:
+        say(f"These are the first {SHOWN_ROWS} of {len(answers):,}: pass out=FILE for all.")
+
+
+def explain(arguments: Sequence[str]) -> None:
+    options = _options(arguments, ["run", "queries"], ["events", "explainer", "out"])
+    out = _new_file(options)
+    run = chronolens.load(options["run"])
+    why = run.explain(options["queries"], options.get("explainer"), options.get("events"))
+    scores = why.to_frame("nodes" if why.events.empty and not why.nodes.empty else "events")
+    if out:
+        _save(scores, out)
+        return
+    for query in why.queries.head(SHOWN_QUERIES).to_dict("records"):
+        say(", ".join(f"{name} {_short(value)}" for name, value in query.items()))
+        reasons = scores[scores["query"] == query["query"]].drop(columns="query")
+        if reasons.empty:
+            say("  Nothing in the history bears on it.\n")
+        else:
+            _show(reasons.head(SHOWN_REASONS))
+    say(f"These are the top scores by explainer={why.explainer}: pass out=FILE for all.")
+
+
+def _options(arguments: Sequence[str], required: list[str], optional: list[str]) -> dict[str, str]:
+    options = {}
+    for argument in arguments:
+        name, _, value = argument.partition("=")
+        if name not in required + optional or not value:
+            known = ", ".join(f"{option}=..." for option in required + optional)
+            raise ConfigError(f"Cannot use '{argument}': the options are {known}")
+        options[name] = value
+    for name in required:
+        require(name in options, f"{name}=... is missing: see --help")
+    RunFolder.finished(options["run"])
+    return options
+
+
+def _new_file(options: dict[str, str]) -> Path | None:
+    if "out" not in options:
+        return None
+    out = Path(options["out"]).expanduser()
+    require(not out.exists(), f"{out} exists: choose a new file for out=")
+    require(
+        out.suffix.lower() in (".csv", ".tsv", ".parquet"),
+        "out= must end in .csv, .tsv or .parquet",
+    )
+    return out
+
+
+def _save(frame: "pd.DataFrame", out: Path) -> None:
+    from chronolens.data.readers.write import write_table
+
+    write_table(frame, out)
+    say(f"Wrote {len(frame):,} rows to {out}")
+
+
+def _show(frame: "pd.DataFrame") -> None:
+    show(
+        list(frame.columns),
+        [[_short(cell) for cell in row] for row in frame.astype(object).to_numpy()],
+    )
+
+
+def _short(value: object) -> object:
+    """Scores are rounded; a time as large as a Unix time is not."""
+    return f"{value:.4f}".rstrip("0").rstrip(".") if isinstance(value, float) else value

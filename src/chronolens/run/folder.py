@@ -1,0 +1,128 @@
+"""The run folder: all that is needed to use, compare or continue a run."""
+
+import json
+import os
+import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+
+from chronolens.errors import RunFolderError
+
+FORMAT = 1
+_LIBRARIES = ("chronolens", "torch", "lightning", "numpy", "pandas", "pyarrow", "scikit-learn")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A place to write beside `path`, which takes its name once it is whole."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    """`metrics.json` is written last, and marks the run as finished."""
+
+    path: Path
+
+    @classmethod
+    def finished(cls, path: str | Path) -> Self:
+        """An existing, finished run of a format that this version reads."""
+        folder = cls(Path(path).expanduser().absolute())
+        if not (folder.path / "run.json").is_file():
+            raise RunFolderError(f"{path} is not a run folder: it has no run.json")
+        folder.manifest()
+        if not folder.is_finished:
+            raise RunFolderError(f"{path} did not finish: continue it with resume={path}")
+        return folder
+
+    @property
+    def is_finished(self) -> bool:
+        return (self.path / "metrics.json").exists()
+
+    @property
+    def best(self) -> Path:
+        return self.path / "best.ckpt"
+
+    @property
+    def last(self) -> Path:
+        return self.path / "last.ckpt"
+
+    @property
+    def curves(self) -> Path:
+        return self.path / "curves.csv"
+
+    def begin(self, config: dict[str, Any], manifest: dict[str, Any]) -> None:
+        self._write("config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+        versions = {name: version(name) for name in _LIBRARIES}
+        self._write("run.json", json.dumps({"format": FORMAT, "versions": versions, **manifest}))
+
+    def finish(self, metrics: dict[str, float]) -> None:
+        self._write("metrics.json", json.dumps(metrics, indent=1))
+
+    def config(self) -> dict[str, Any]:
+        with self.reading("config.yaml") as path:
+            config = dict(yaml.safe_load(path.read_text(encoding="utf-8")))
+            if missing := {"model", "data", "protocol", "explainer", "seed"} - config.keys():
+                raise KeyError(", ".join(sorted(missing)))
+            return config
+
+    def metrics(self) -> dict[str, float]:
+        with self.reading("metrics.json") as path:
+            return dict(json.loads(path.read_text(encoding="utf-8")))
+
+    def manifest(self) -> dict[str, Any]:
+        """The format, the versions, the data's hash and sizes, and what was fitted on it."""
+        with self.reading("run.json") as path:
+            manifest = dict(json.loads(path.read_text(encoding="utf-8")))
+            if manifest["format"] > FORMAT:
+                raise RunFolderError(
+                    f"{self.path} has format {manifest['format']}, and this chronolens reads up "
+                    f"to {FORMAT}: upgrade it"
+                )
+            return manifest
+
+    def load_weights(self, model: Any) -> None:
+        """Puts the best checkpoint's weights into `model`."""
+        import torch
+
+        with self.reading("best.ckpt") as path:
+            saved = torch.load(path, map_location="cpu", weights_only=True)["state_dict"]
+            model.load_state_dict({key.removeprefix("model."): saved[key] for key in saved})
+
+    @contextmanager
+    def reading(self, name: str) -> Iterator[Path]:
+        """Turns whatever goes wrong while the file is read into one short error."""
+        try:
+            yield self.path / name
+        except FileNotFoundError:
+            raise RunFolderError(f"{self.path} is damaged: it has no {name}") from None
+        except (
+            OSError,
+            EOFError,
+            ValueError,
+            LookupError,
+            TypeError,
+            RuntimeError,
+            pickle.UnpicklingError,
+            yaml.YAMLError,
+        ) as error:
+            raise RunFolderError(
+                f"{self.path} is damaged: {name} cannot be read ({type(error).__name__})"
+            ) from None
+
+    def _write(self, name: str, text: str) -> None:
+        with replacing(self.path / name) as partial:
+            partial.write_text(text, encoding="utf-8")

@@ -1,0 +1,87 @@
+"""A finished run, ready to answer questions."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+
+from chronolens.data.base import TemporalData
+from chronolens.data.download import no_downloads
+from chronolens.errors import ConfigError, DataError
+from chronolens.explain.base import Explainer
+from chronolens.explain.explanation import Explanation
+from chronolens.graph import DataSpec
+from chronolens.run.config import composed
+from chronolens.run.folder import RunFolder
+from chronolens.run.plan import build_data, build_explainers, build_model
+
+Table = pd.DataFrame | str | Path
+
+
+class Run:
+    """What `chronolens.load` returns. Tables are DataFrames or files, in the user's own ids and
+    times. `events` replaces the training file as the history, and may hold new nodes."""
+
+    def __init__(self, folder: RunFolder, device: str = "cpu") -> None:
+        self.path = folder.path
+        self.config = folder.config()
+        self.metrics = folder.metrics()
+        self._folder, self._manifest, self._device = folder, folder.manifest(), torch.device(device)
+        with folder.reading("run.json"):
+            self._spec = DataSpec(**self._manifest["spec"])
+        with torch.random.fork_rng(devices=[]):
+            self._model: Any = build_model(self.config, self._spec)
+        folder.load_weights(self._model)
+        self._model.to(self._device).eval()
+
+    def predict(self, queries: Table, events: Table | None = None) -> pd.DataFrame:
+        """The queries, with the model's answer to each."""
+        raise NotImplementedError
+
+    def recommend(
+        self, src: Any, time: Any = None, k: int = 10, events: Table | None = None
+    ) -> pd.DataFrame:
+        """The k likeliest destinations for `src` at `time`, which by default is now."""
+        raise ConfigError("Only a run that predicts links can recommend")
+
+    def explain(
+        self, queries: Table, explainer: str | None = None, events: Table | None = None
+    ) -> Explanation:
+        """What led to each prediction, by the run's own explainer or the one that is named."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return (
+            f"<Run of {type(self._model).__name__} on {self.config['data']['name']}: {self.path}>"
+        )
+
+    def _explainer(self, name: str | None) -> tuple[str, Explainer]:
+        """With the run's settings for it, if it had any."""
+        nodes = self.config["explainer"]
+        if name is None and not nodes:
+            name = "self" if "self" in self._model.offers else "pbone"
+            name = "lrp" if "relevance" in self._model.offers else name
+        name = name or next(iter(nodes))
+        if name not in nodes:
+            if not name.isidentifier() or name == "none":
+                raise ConfigError(f"explainer={name} does not name one explainer")
+            nodes = composed([f"explainer={name}"])["explainer"]
+        return name, build_explainers({name: nodes[name]}, type(self._model))[name]
+
+    def _training_data(self) -> TemporalData:
+        """The data as the run saw it."""
+        data = build_data(self.config, type(self._model))
+        with self._folder.reading("run.json"):
+            data.restore(self.path, self._manifest["fitted"])
+        try:
+            with no_downloads():
+                data.load()
+        except DataError as error:
+            raise DataError(f"{error}\nPass the history as `events` to do without it") from None
+        if data.digest != self._manifest["data_hash"]:
+            raise DataError(
+                f"{self.config['data'].get('path') or self.config['data']['name']} has changed "
+                "since this run was trained. To use it as it is now, pass it as `events`"
+            )
+        return data

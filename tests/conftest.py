@@ -1,0 +1,61 @@
+"""Keeps the tests off the network and out of the user's folders, and trains small runs."""
+
+import os
+from functools import cache
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests.small import SMALL_RUN
+
+DATA = Path(os.environ.get("CHRONOLENS_DATA") or Path(__file__).parents[2] / "shared" / "data")
+os.environ |= {
+    "CHRONOLENS_DATA": str(DATA.absolute()),
+    "WANDB_MODE": "offline",
+    "WANDB_ERROR_REPORTING": "false",
+    "MASTER_ADDR": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "OMP_NUM_THREADS": "1",
+    "MPLBACKEND": "Agg",
+}
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_folders(tmp_path_factory):
+    for name in ("CHRONOLENS_CACHE", "WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR"):
+        os.environ[name] = str(tmp_path_factory.mktemp(name.lower()))
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    def find(relative_path):
+        if not (DATA / relative_path).exists():
+            pytest.skip(f"{relative_path} is not in CHRONOLENS_DATA")
+        return (DATA / relative_path).absolute()
+
+    return find
+
+
+@pytest.fixture(params=["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"])
+def device(request):
+    return torch.device(request.param)
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """`trained(*overrides)` is the folder of a short run, made once. Do not change it."""
+    from chronolens.run.config import composed
+    from chronolens.run.train import train
+
+    @cache
+    def run(*overrides):
+        config = composed([*SMALL_RUN, *overrides])
+        if "confounders" in config["stages"]:
+            config["stages"]["confounders"] |= {"encoder_steps": 5, "vade_steps": 5}
+        folder = tmp_path_factory.mktemp("run")
+        train(config, folder)
+        return folder
+
+    return run

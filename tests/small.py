@@ -1,0 +1,61 @@
+"""Small inputs that several test modules share."""
+
+import json
+from importlib.resources import files
+
+import torch
+
+from chronolens.graph import DataSpec, Features, Links, NodeFeatures, Stream
+
+SMALL_RUN = (
+    "logger=csv",
+    "trainer.max_epochs=1",
+    "trainer.enable_progress_bar=false",
+    "explain.num_queries=20",
+    "protocol.mrr_queries=10",
+)
+SMALL_PLANTED = ("data.num_events=1500", "data.num_nodes=40")
+MODELS = sorted(
+    path.name.removesuffix(".yaml")
+    for path in (files("chronolens.conf") / "model").iterdir()
+    if path.name.endswith(".yaml")
+)
+NUM_NODES, END = 12, 100
+
+
+def metrics_of(folder):
+    return json.loads((folder / "metrics.json").read_text())
+
+
+def untimed(metrics):
+    return {k: v for k, v in metrics.items() if "speed/" not in k and "seconds" not in k}
+
+
+def random_stream(seed=0, num_events=150, num_nodes=NUM_NODES, features=3, node_features=0):
+    """With ties, repeated pairs and self-loops."""
+    rng = torch.Generator().manual_seed(seed)
+    src, dst = torch.randint(num_nodes, (2, num_events), generator=rng)
+    time = torch.randint(END, (num_events,), generator=rng).sort().values.double()
+    on_events = Features.unscaled(torch.randn(num_events, features, generator=rng))
+    on_nodes = Features.unscaled(torch.randn(num_nodes, node_features, generator=rng))
+    return Stream.of(
+        src, dst, time, on_events, NodeFeatures.fixed(on_nodes) if node_features else None
+    )
+
+
+def random_links(seed=1, count=24, num_nodes=NUM_NODES):
+    """In time order, from before the first event to after the last."""
+    rng = torch.Generator().manual_seed(seed)
+    src, dst = torch.randint(num_nodes, (2, count), generator=rng)
+    return Links(src, dst, torch.linspace(0, END + 5, count).round().double())
+
+
+def spec_of(stream, num_nodes=NUM_NODES):
+    return DataSpec(
+        num_nodes,
+        stream.features.width,
+        stream.node_features.table.width if stream.node_features else 0,
+        span=float(END),
+        mean_gap=END / len(stream),
+        period=10.0,
+    )
