@@ -1,5 +1,6 @@
 """Turn a column of cells into text or numbers, and point at the first cell that is neither."""
 
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -47,6 +48,8 @@ def as_cells(values: Any) -> Cells:
     """Any one-dimensional values as an Arrow column. Values of mixed types become text."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
+    if isinstance(getattr(getattr(values, "dtype", None), "categories", None), pd.IntervalIndex):
+        values = pd.Series(values).cat.rename_categories(str)  # the bins that `pd.cut` makes
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):
@@ -81,8 +84,9 @@ def to_text(cells: Cells) -> Cells:
     """Cells as text. Whole floats lose their `.0`, which pandas adds to integers beside a gap."""
     cells = decoded(cells)
     try:
-        if pa.types.is_floating(cells.type) and not (np.asarray(cells) % 1 > 0).any():
-            cells = cells.cast(pa.int64())
+        if pa.types.is_floating(cells.type):
+            with suppress(pa.ArrowInvalid):
+                cells = cells.cast(pa.int64())
         return cells.cast(pa.large_string())
     except pa.ArrowException:
         raise CellError(f"values of type {cells.type} cannot be used here") from None

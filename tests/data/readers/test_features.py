@@ -33,12 +33,13 @@ def test_numbers_vectors_and_categories_follow_their_rows(write):
     ]
 
 
-def test_typed_columns(tmp_path):
+def test_typed_columns():
     frame = pd.DataFrame({"src": 1, "dst": 2, "time": [1, 2], "flag": [True, False]})
     frame["v"] = [np.array([1.0, 2.0]), np.array([3.0, 4.0])]
     frame["code"] = pd.Categorical([404, 200])
-    events = EventFile(frame, features=["flag", "v", "code"]).read()
-    assert events.features.tolist() == [[1, 1, 2, 1, 0], [0, 3, 4, 0, 1]]
+    frame["bin"] = pd.cut([1, 2], [0, 5])
+    events = EventFile(frame, features=["flag", "v", "code", "bin"]).read()
+    assert events.features.tolist() == [[1, 1, 2, 1, 0, 1], [0, 3, 4, 0, 1, 1]]
 
 
 def test_other_spellings_of_numbers(read):

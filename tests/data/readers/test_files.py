@@ -125,6 +125,7 @@ REFUSED = {
     "line 3: expected 3 fields, but found 4": "1 2 3\n1 2 4\n1 2 5 6\n",
     "line 2: expected 3 fields, but found 4": HEADER + "1,7,8,100\n2,8,9,200\n",
     "line 1: 'a,b' looks like data": "a,b\n" + ROWS,
+    "line 1: '1 2' looks like data": "1 2\nann bob 5\nbob cy 6\n",
     "line 1: 'ann,bob,30' looks like data": ROWS + CLEAN,
     "line 3 .*quotation mark is never closed": 'src,dst,time,memo\na,b,1,x\na,b,2,"y\na,b,3,z\n',
     "neither UTF-8": CLEAN.encode("utf-16"),

@@ -128,7 +128,7 @@ def _find_roles(table: Table, schema: Schema, needs_time: bool) -> dict[str, int
     plain = {role: table.search(role) for role in trained}
     # Training may have read `dst` as its source: its names count together, or not at all.
     ends = by_name if by_name["src"] and by_name["dst"] else plain
-    roles = {}
+    roles: dict[str, int] = {}
     for role, meaning in MEANINGS.items():
         named = by_name[role] or plain[role] if role == "time" else ends[role] or by_name[role]
         found = named or usual_columns(table, role)

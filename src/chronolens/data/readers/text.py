@@ -97,7 +97,7 @@ class TextTable(Table):
             yield (batch.filter(~skip) if skip.any() else batch).columns
         # The parser lets a quote that is never closed take in all the rows after it.
         if self.layout.width - 1 in (
-            line.count(self.layout.separator) for line in last_cell.splitlines()[1:]
+            line.count(options.delimiter) for line in last_cell.splitlines()[1:]
         ):
             place = self.where(start - len(self._dropped) - 1)
             raise DataError(f"{self.name}, {place}: a quotation mark is never closed")

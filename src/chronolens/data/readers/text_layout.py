@@ -54,6 +54,11 @@ class _Row:
     def filled(self) -> int:
         return sum(map(bool, self.cells))
 
+    @property
+    def is_padded_title(self) -> bool:
+        """One cell among empty ones. In `,age`, the empty cell is an index without a name."""
+        return self.filled == 1 and not all(self.cells[1:])
+
 
 def find_layout(
     name: str, lines: list[str], expected: Collection[str], has_header: bool | None
@@ -64,7 +69,7 @@ def find_layout(
     if not body:
         raise DataError(f"{name} has no rows of data" if rows else f"{name} is empty")
     width, _ = _usual_width(rows)
-    full = [row for row in body if len(row.cells) == width and row.filled >= min(2, width)] or body
+    full = [row for row in body if len(row.cells) == width and not row.is_padded_title] or body
     if has_header is None:
         header = _find_header(rows, full, {simplified(name) for name in expected})
     else:
@@ -73,7 +78,7 @@ def find_layout(
     top = header or full[0]
     above = [row for row in rows if row.start < top.start]
     for row in above:
-        if _resembles(row, full[-1], separator, needs_values=header is not None):
+        if _resembles(row, full[-1], separator, has_header=header is not None):
             raise DataError(
                 f"{name}, line {row.start + 1}: {quoted(lines[row.start].strip())} looks like "
                 "data, but does not fit the table below it. Correct it, or start it with '# '"
@@ -179,11 +184,14 @@ def _ends_in_list(names: list[str]) -> bool:
     return len(names) > 3 and "features" in simplified(names[-1])
 
 
-def _resembles(row: _Row, data: _Row, separator: str | None, needs_values: bool) -> bool:
+def _resembles(row: _Row, data: _Row, separator: str | None, has_header: bool) -> bool:
     """Whether a row above the table is too like `data` to be skipped as a title."""
-    if row.cells[0].startswith(("#", "%")) or row.filled < 2:
+    if row.cells[0].startswith(("#", "%")):
         return False
-    if needs_values:
-        return row.values == data.values and any(row.values)
+    if has_header:
+        return row.filled > 1 and row.values == data.values and any(row.values)
+    has_values = 2 * sum(row.values) > row.filled or (row.values[0] and data.values[0])
+    if has_values or row.filled < 2:
+        return has_values
     is_sentence = separator in (None, " ") and not any(row.values)
     return not is_sentence and all(a == b for a, b in zip(row.values, data.values, strict=False))
