@@ -12,7 +12,8 @@ from chronolens.run.config import composed
 from chronolens.run.plan import build_model
 from tests.small import END, MODELS, NUM_NODES, random_links, random_stream, spec_of
 
-VARIANTS = [(f"model={name}",) for name in MODELS] + [
+SMALLER = {"tgn": ("model.block_size=16",)}  # these streams are shorter than its usual block
+VARIANTS = [(f"model={name}", *SMALLER.get(name, ())) for name in MODELS] + [
     ("model=sig", "model.num_hops=2", "model.num_recent=6"),
     ("model=sig_plus", "model.num_hops=2", "model.node_identity=true", "model.lambda_i=0"),
 ]
