@@ -1,11 +1,14 @@
 """Why some predictions came out as they did, in the user's own ids and times."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
 from chronolens.errors import require
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 COLUMNS = {
     "events": ["query", "row", "src", "dst", "time", "score", "added"],
@@ -34,6 +37,26 @@ class Explanation:
         require(kind in COLUMNS, f"to_frame takes 'events' or 'nodes', not {kind!r}")
         frame: pd.DataFrame = getattr(self, kind)
         return frame[COLUMNS[kind]].reset_index(drop=True)
+
+    def plot(self, query: int | None = None, sparsity: float = 0.2) -> "Figure":
+        """One query's subgraph and timeline, with the top `sparsity` share of its events in colour.
+
+        `query` is a value of `queries["query"]`, by default the first.
+        """
+        from chronolens.explain.plot import plot_link  # matplotlib is slow to import
+
+        require(0 <= sparsity <= 1, f"sparsity must be a share from 0 to 1, not {sparsity}")
+        asked = self.asked(query)
+        events = self.events[self.events["query"] == asked["query"]]
+        return plot_link(asked, events, self.explainer, sparsity, self.bipartite)
+
+    def asked(self, query: int | None = None) -> dict[str, Any]:
+        """The row of `queries` with this number, or else the first."""
+        numbers = self.queries["query"]
+        rows = self.queries if query is None else self.queries[numbers == query]
+        some = ", ".join(map(str, numbers.head(5))) + ", ..." * (len(numbers) > 5)
+        require(len(rows), f"Query {query!r} was not explained: choose one of {some}")
+        return dict(rows.head(1).to_dict("records")[0])
 
     def __repr__(self) -> str:
         return (

@@ -1,0 +1,55 @@
+"""Which explained predictions to show."""
+
+from itertools import chain, zip_longest
+
+import numpy as np
+import pandas as pd
+
+from chronolens.explain.explanation import Explanation
+
+_LINK_OUTCOMES = np.array([["ruled out", "false alarm"], ["missed", "found"]])  # [label, predicted]
+_ORDER = ("found", "false alarm", "ruled out", "missed", "close", "far off", "")
+
+
+def outcomes(queries: pd.DataFrame) -> pd.DataFrame:
+    """By query number: its `outcome` in words, whether it was `right`, and how `marked` it was.
+
+    A forecast counts as right if its error is at most the median.
+    """
+    if "target" in queries:
+        error = (queries["prediction"] - queries["target"]).abs().to_numpy(float)
+        typical = np.nanmedian(error)
+        right, marked = error <= typical, np.abs(error - typical)
+        outcome = np.where(right, "close", "far off").tolist()
+    elif "label" in queries:
+        label, predicted = queries["label"].to_numpy(int), (queries["logit"] > 0).to_numpy(int)
+        outcome, right = _LINK_OUTCOMES[label, predicted].tolist(), label == predicted
+        marked = queries["logit"].abs().to_numpy(float)
+    else:
+        outcome, right, marked = [""] * len(queries), None, np.zeros(len(queries))
+    columns = {"outcome": outcome, "right": right, "marked": marked}
+    return pd.DataFrame(columns, index=queries["query"].to_numpy())
+
+
+def showcase(explanation: Explanation, count: int) -> list[int]:
+    """Up to `count` query numbers, from each outcome in turn, so right and wrong ones alternate.
+
+    Within an outcome they run evenly from the most marked case down. The quality of an
+    explanation plays no part, except that empty ones come last.
+    """
+    table = outcomes(explanation.queries).sort_values("marked", ascending=False, kind="stable")
+    scored = explanation.nodes if explanation.events.empty else explanation.events
+    is_empty = ~table.index.isin(scored["query"].unique())
+    shown = [*_in_turn(table[~is_empty], count), *_in_turn(table[is_empty], count)]
+    return shown[:count]
+
+
+def _in_turn(table: pd.DataFrame, count: int) -> list[int]:
+    groups = [table.index[table["outcome"] == outcome].tolist() for outcome in _ORDER]
+    groups = [group for group in groups if group]
+    share = -(-count // max(len(groups), 1))
+    spread = []
+    for group in groups:
+        step = max(len(group) // max(share, 1), 1)
+        spread.append(list(dict.fromkeys(group[::step] + group)))
+    return [query for query in chain(*zip_longest(*spread)) if query is not None]
