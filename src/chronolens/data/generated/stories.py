@@ -88,7 +88,8 @@ class Planted(Generator):
     def finish(self, events: np.ndarray) -> GeneratedTable:
         names = np.append(NAMES[: self.num_nodes], "bridge")
         table = self.table(names[events[:, 0]], names[events[:, 1]], events[:, 2])
-        return replace(table, causes=events[:, 3:])
+        schema = replace(table.schema, clock=replace(table.schema.clock, in_seconds=True))
+        return replace(table, schema=schema, causes=events[:, 3:])
 
 
 class Shortcut(Planted):
