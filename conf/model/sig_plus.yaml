@@ -17,7 +17,7 @@ optimizer:
   lr_decay: 0.7
 
 negatives:
-  historical_share: 0.2
+  historical_share: 0.03
 
 trainer:
   max_epochs: 8

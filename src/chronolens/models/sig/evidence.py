@@ -127,4 +127,4 @@ class EvidentStructuralExtractor(nn.Module):
             summary = summary + self.identity(
                 ends[..., None], torch.ones_like(time)[..., None]
             ).flatten(1)
-        return Subgraph(ids, subgraph.attention, summary, subgraph.share, values)
+        return Subgraph(ids, subgraph.attention, summary, values)

@@ -16,7 +16,6 @@ class Subgraph:
     id: Tensor  # [Q, S, K]; -1 is padding
     attention: Tensor  # [Q, S, K] M, equations 10 and 12
     summary: Tensor  # [Q, S x d] H, equations 11 and 13
-    share: Tensor | None = None  # [Q, S, K] of each summary; zero outside the top k
     values: Tensor | None = None  # [Q, S, K, d]
 
     @classmethod
@@ -27,10 +26,13 @@ class Subgraph:
         values are weighted by their renormalised attention."""
         attention = weighted_softmax(score, weight)
         share = normalised(attention * top_share(attention, weight > 0, keep_ratio))
-        return cls(ids, attention, weighted_sum(values, share).flatten(1), share, values)
+        return cls(ids, attention, weighted_sum(values, share).flatten(1), values)
 
     def contributions(self, slope: Tensor) -> Tensor:
-        """[Q, S, K] each member's term in `slope . summary`."""
-        assert self.values is not None and self.share is not None
-        slope = slope.view(*self.id.shape[:2], -1, 1).to(self.values.dtype)
-        return self.share * (self.values @ slope).squeeze(-1)
+        """[Q, S, K] each member's attention times its value along `slope`.
+
+        Members outside the top k count too: they take over when those inside are removed.
+        """
+        assert self.values is not None
+        slope = slope.view(*self.id.shape[:2], 1, -1).to(self.values.dtype)
+        return self.attention * (slope @ self.values.mT).squeeze(-2)

@@ -1,0 +1,176 @@
+"""SIG's equations, each against a plain version with dense one-hot vectors and Python sets."""
+
+import math
+
+import pytest
+import torch
+from sklearn.metrics import adjusted_rand_score
+from torch.distributions import Categorical, Normal, kl_divergence
+from torch.testing import assert_close
+
+from chronolens.errors import ConfigError
+from chronolens.graph import History, Queries
+from chronolens.models.sig import SIG
+from chronolens.models.sig.heads import Classifier
+from chronolens.models.sig.neighbours import Neighbours
+from chronolens.models.vade import VaDE
+from tests.small import NUM_NODES, random_links, random_stream, spec_of
+
+N, WINDOW = 7, 30
+
+
+def build(stream, **options):
+    torch.manual_seed(0)
+    model = SIG(spec_of(stream), num_recent=N, window=WINDOW, width=8, **options).eval()
+    for parameter in model.parameters():
+        parameter.data += 0.1 * torch.randn_like(parameter)
+    return model.requires_grad_(False)
+
+
+def last_events(stream, node, time, n):
+    touches = ((stream.src == node) | (stream.dst == node)) & (stream.time < time)
+    return touches.nonzero().flatten().flip(0)[:n].tolist()
+
+
+def partners(stream, node, time, n):
+    events = [e for e in last_events(stream, node, time, n) if time - stream.time[e] <= WINDOW]
+    return list(dict.fromkeys(int(stream.src[e] + stream.dst[e]) - node for e in events))
+
+
+def top(attention):
+    return attention.argsort(descending=True, stable=True)[: math.ceil(0.4 * len(attention))]
+
+
+def plain_temporal(model, stream, ends, time):
+    """Equations 10 and 11."""
+    extractor, history = model.temporal, History.of(stream)
+    tokens = []
+    for node in ends:
+        events = history.recent(torch.tensor([node]), torch.tensor([time]).double(), N)
+        tokens.append(extractor.encoder(events, history)[0, events.real[0]])
+    pooled = []
+    for own, other in (tokens, tokens[::-1]):
+        query = extractor.query(other.mean(0) if len(other) else torch.zeros(8))
+        attention = (extractor.key(own) @ query / math.sqrt(8)).softmax(0)
+        chosen = top(attention)
+        pooled.append((attention[chosen] / attention[chosen].sum()) @ own[chosen])
+    return torch.cat(pooled)
+
+
+def plain_structural(model, stream, ends, time):
+    """Equations 12 and 13."""
+    one_hot = stream.node_features is None
+    x = torch.eye(NUM_NODES) if one_hot else stream.node_features.table.values
+    near = [x[partners(stream, node, time, N)] for node in ends]
+    z = [x[node] + rows.sum(0) / max(len(rows), 1) for node, rows in zip(ends, near, strict=True)]
+    pooled = []
+    for node, rows, other in zip(ends, near, z[::-1], strict=True):
+        chosen = rows[top((rows @ other / (1 if one_hot else math.sqrt(x.shape[1]))).softmax(0))]
+        h = x[node] + chosen.sum(0) / max(len(chosen), 1)
+        pooled.append(
+            h @ model.structural.project.weight if one_hot else model.structural.project(h)
+        )
+    return torch.cat(pooled)
+
+
+def plain_intervention(head, summary, dictionary):
+    """Equations 8, 9 and 14."""
+    d = dictionary.centroids[dictionary.occupied > 0]
+    alpha = (head.key(d) @ head.query(summary) / math.sqrt(len(summary))).softmax(0)
+    return head.causal(summary) + head.confounded(alpha @ d)
+
+
+@pytest.mark.parametrize("node_features", [0, 3])
+def test_the_three_heads_equal_the_papers_equations(node_features):
+    stream, links = random_stream(node_features=node_features), random_links()
+    model = build(stream)
+    model.confounders.occupied[:3] = 0
+    output = model(Queries.of(links), History.of(stream))
+    for q in range(len(links)):
+        query = (model, stream, (int(links.src[q]), int(links.dst[q])), float(links.time[q]))
+        h_t, h_s = plain_temporal(*query), plain_structural(*query)
+        expected = {
+            "iid": model.iid_structural(h_s) + model.iid_temporal(h_t),
+            "structural": plain_intervention(model.structural_head, h_s, model.confounders),
+            "temporal": plain_intervention(model.temporal_head, h_t, model.confounders),
+        }
+        assert_close({name: logit[q] for name, logit in output.heads.items()}, expected)
+    assert output.logit.equal(output.heads["iid"])
+
+
+def test_two_hops_reach_the_neighbours_last_ten_partners():
+    stream = random_stream(num_nodes=40, num_events=400)
+    history, nodes, time = History.of(stream), torch.arange(40), torch.full((40,), 80.0).double()
+    near = Neighbours.within(history.recent(nodes, time, 3), time, history, 2, WINDOW)
+    for node in range(40):
+        first = partners(stream, node, 80, 3)
+        expected = {*first, *(far for mid in first for far in partners(stream, mid, 80, 10))}
+        assert sorted(near.node[node, near.weight[node] > 0].tolist()) == sorted(expected)
+
+
+def test_pair_evidence_counts_shared_partners():
+    stream, links = random_stream(), random_links()
+    history, queries = History.of(stream), Queries.of(links)
+    near = Neighbours.of([history.recent(queries.node, queries.time, N)])[queries.pair]
+    evidence = build(stream, pair_evidence=True).temporal.evidence(near, queries.node[queries.pair])
+    for q, (own, other) in enumerate(near.node.tolist()):
+        for slot, partner in enumerate(own[: sum(node >= 0 for node in own)]):
+            is_other_end, own_count, other_count = evidence[q, 0, slot, [0, 4, 10]].tolist()
+            assert is_other_end == (partner == links.dst[q])
+            assert own_count == pytest.approx(math.log1p(own.count(partner)))
+            assert other_count == pytest.approx(math.log1p(other.count(partner)))
+
+
+def test_without_node_identity_renaming_the_nodes_changes_nothing():
+    stream, links = random_stream(), random_links()
+    model = build(stream, pair_evidence=True, node_identity=False, num_meetings=3)
+    renamed = type(stream).of(500 - stream.src, 500 - stream.dst, stream.time, stream.features)
+    asked = type(links)(500 - links.src, 500 - links.dst, links.time)
+    assert_close(
+        model(Queries.of(asked), History.of(renamed)).logit,
+        model(Queries.of(links), History.of(stream)).logit,
+    )
+
+
+def test_without_the_iid_loss_the_prediction_is_the_mean_of_the_other_heads():
+    stream = random_stream()
+    output = build(stream, lambda_i=0)(Queries.of(random_links()), History.of(stream))
+    assert_close(output.logit, (output.heads["temporal"] + output.heads["structural"]) / 2)
+
+
+def test_a_classifiers_slope_is_its_gradient():
+    classifier, x = Classifier(5, 9), torch.randn(20, 5, requires_grad=True)
+    assert_close(classifier.slope(x), torch.autograd.grad(classifier(x).sum(), x)[0])
+
+
+@pytest.mark.parametrize(
+    "option", [{"keep_ratio": 0}, {"num_hops": 9}, {"lambda_t": -1}, {"node_identity": False}]
+)
+def test_options_out_of_range_are_named(option):
+    with pytest.raises(ConfigError, match=next(iter(option))):
+        SIG(spec_of(random_stream()), **option)
+
+
+def test_vades_bound_equals_one_made_of_torchs_divergences():
+    torch.manual_seed(0)
+    vade, x, noise = VaDE(6, num_clusters=3, latent=2), torch.randn(5, 6), torch.randn(5, 2)
+    for prior in (vade.prior_logit, vade.prior_mean, vade.prior_log_variance):
+        prior.data.normal_()
+    mean, log_variance = vade.encode(x)
+    posterior = Normal(mean[:, None], (log_variance[:, None] / 2).exp())
+    clusters = Normal(vade.prior_mean, (vade.prior_log_variance / 2).exp())
+    z = mean + noise * posterior.scale[:, 0]
+    gamma = Categorical(logits=vade.prior_logit + clusters.log_prob(z[:, None]).sum(-1))
+    expected = (
+        -0.5 * ((vade.decoder(z) - x) ** 2).sum(-1)
+        - (gamma.probs * kl_divergence(posterior, clusters).sum(-1)).sum(-1)
+        - kl_divergence(gamma, Categorical(logits=vade.prior_logit))
+    )
+    assert_close(vade.elbo(x, noise), expected)
+
+
+def test_vade_recovers_separate_clusters():
+    torch.manual_seed(0)
+    truth = torch.arange(600) % 4
+    x = 3 * torch.randn(4, 16)[truth] + torch.randn(600, 16)
+    assert adjusted_rand_score(truth, VaDE(16, num_clusters=4).fit_predict(x, steps=100)) > 0.95

@@ -1,0 +1,44 @@
+"""A package imports only from those above it."""
+
+import ast
+from pathlib import Path
+
+import chronolens
+
+ORDER = [
+    "errors",
+    "metrics",
+    "graph",
+    "data",
+    "models",
+    "explain",
+    "tasks",
+    "report",
+    "callbacks",
+    "run",
+]
+ROOT = Path(chronolens.__file__).parent
+
+
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            yield node.module
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+def test_imports_point_upwards():
+    wrong = []
+    for level, name in enumerate(ORDER):
+        for path in [*(ROOT / name).rglob("*.py"), *ROOT.glob(f"{name}.py")]:
+            for module in imports_of(path):
+                package, _, rest = module.partition(".")
+                if package == "chronolens" and rest and ORDER.index(rest.split(".")[0]) > level:
+                    wrong.append(f"{path.relative_to(ROOT)} imports {module}")
+    assert not wrong
+
+
+def test_the_core_and_the_models_know_nothing_of_lightning():
+    paths = [*(ROOT / "graph").rglob("*.py"), *(ROOT / "models").rglob("*.py")]
+    assert not [path for path in paths if any(m.startswith("lightning") for m in imports_of(path))]
