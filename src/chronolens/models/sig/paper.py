@@ -37,7 +37,7 @@ class TemporalExtractor(nn.Module):
         query = per_query(query, queries.pair.flip(1)) / math.sqrt(query.shape[-1])
         sides = events[queries.pair]
         values = self.describe(per_query(tokens, queries.pair), events, queries)
-        score = (query.unsqueeze(-2) @ values.mT).squeeze(-2)
+        score = (values @ query.unsqueeze(-1)).squeeze(-1)
         return Subgraph.extract(sides.id, score, sides.weight, values, self.keep_ratio)
 
     def describe(self, tokens: Tensor, events: Events, queries: Queries) -> Tensor:
