@@ -1,5 +1,6 @@
 """The commands that use a finished run. Each checks its arguments before it imports torch."""
 
+import os
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
@@ -52,14 +53,17 @@ def explain(arguments: Sequence[str]) -> None:
     if out:
         _save(scores, out)
         return
+    if "added" in scores and not scores["added"].any():
+        scores = scores.drop(columns="added")
     for query in why.queries.head(SHOWN_QUERIES).to_dict("records"):
-        say(", ".join(f"{name} {_short(value)}" for name, value in query.items()))
+        say(", ".join(f"{name} {_cell(name, value)}" for name, value in query.items()))
         reasons = scores[scores["query"] == query["query"]].drop(columns="query")
         if reasons.empty:
             say("  Nothing in the history bears on it.\n")
         else:
             _show(reasons.head(SHOWN_REASONS))
-    say(f"These are the top scores by explainer={why.explainer}: pass out=FILE for all.")
+    some = f" for the first {SHOWN_QUERIES} queries" * (len(why.queries) > SHOWN_QUERIES)
+    say(f"These are the top scores by explainer={why.explainer}{some}: pass out=FILE for all.")
 
 
 def _options(arguments: Sequence[str], required: list[str], optional: list[str]) -> dict[str, str]:
@@ -69,6 +73,7 @@ def _options(arguments: Sequence[str], required: list[str], optional: list[str])
         if name not in required + optional or not value:
             known = ", ".join(f"{option}=..." for option in required + optional)
             raise ConfigError(f"Cannot use '{argument}': the options are {known}")
+        require(name not in options, f"{name}= is given twice")
         options[name] = value
     for name in required:
         require(name in options, f"{name}=... is missing: see --help")
@@ -80,11 +85,10 @@ def _new_file(options: dict[str, str]) -> Path | None:
     if "out" not in options:
         return None
     out = Path(options["out"]).expanduser()
-    require(not out.exists(), f"{out} exists: choose a new file for out=")
-    require(
-        out.suffix.lower() in (".csv", ".tsv", ".parquet"),
-        "out= must end in .csv, .tsv or .parquet",
-    )
+    require(not os.path.lexists(out), f"{out} exists: choose a new file for out=")
+    from chronolens.data.readers.write import check_suffix
+
+    check_suffix(out)
     return out
 
 
@@ -96,12 +100,11 @@ def _save(frame: "pd.DataFrame", out: Path) -> None:
 
 
 def _show(frame: "pd.DataFrame") -> None:
-    show(
-        list(frame.columns),
-        [[_short(cell) for cell in row] for row in frame.astype(object).to_numpy()],
-    )
+    names, rows = list(frame.columns), frame.astype(object).fillna("").to_numpy()
+    show(names, [list(map(_cell, names, row)) for row in rows])
 
 
-def _short(value: object) -> object:
-    """Scores are rounded; a time as large as a Unix time is not."""
-    return f"{value:.4f}".rstrip("0").rstrip(".") if isinstance(value, float) else value
+def _cell(column: object, value: object) -> str:
+    """Our own numbers are rounded, and the user's never are."""
+    rounded = column in ("logit", "probability", "prediction", "score") and isinstance(value, float)
+    return f"{value:.4g}" if rounded else str(value)

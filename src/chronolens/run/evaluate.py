@@ -12,6 +12,7 @@ from chronolens.graph import DataSpec
 from chronolens.run.assess import assess
 from chronolens.run.config import composed
 from chronolens.run.folder import RunFolder
+from chronolens.run.moved import DATA_FILES, relocated
 from chronolens.run.plan import Config, Plan, build_model
 from chronolens.run.process import prepare_process
 from chronolens.run.terminal import say
@@ -19,7 +20,7 @@ from chronolens.run.tracking import tracking
 
 _GROUPS = ("protocol", "explainer", "logger")
 _SECTIONS = (*_GROUPS, "explain", "trainer")
-_PATHS = ("data.path", "data.node_features", "data.graph")
+_PATHS = tuple(f"data.{key}" for key in DATA_FILES)
 _KEYS = (*_PATHS, "data.shift", "data.batch_size")
 
 
@@ -28,7 +29,7 @@ def evaluate_run(source: RunFolder, overrides: Sequence[str], path: Path) -> dic
     manifest, folder = source.manifest(), RunFolder(path.absolute())
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise RunFolderError(f"{path} is not empty: choose a new folder")
-    plan = Plan.of(overridden(source.config(), overrides))
+    plan = Plan.of(overridden(relocated(source.config(), source.path), overrides))
     with source.reading("run.json"):
         spec = DataSpec(**manifest["spec"])
         plan.data.restore(source.path, manifest["fitted"])

@@ -1,5 +1,6 @@
 """A finished run, ready to answer questions."""
 
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +9,13 @@ import torch
 
 from chronolens.data.base import TemporalData
 from chronolens.data.download import no_downloads
-from chronolens.errors import ConfigError, DataError
+from chronolens.errors import ConfigError, DataError, require
 from chronolens.explain.base import Explainer
 from chronolens.explain.explanation import Explanation
 from chronolens.graph import DataSpec
 from chronolens.run.config import composed
 from chronolens.run.folder import RunFolder
+from chronolens.run.moved import relocated
 from chronolens.run.plan import build_data, build_explainers, build_model
 
 Table = pd.DataFrame | str | Path
@@ -25,12 +27,12 @@ class Run:
 
     def __init__(self, folder: RunFolder, device: str = "cpu") -> None:
         self.path = folder.path
-        self.config = folder.config()
+        self.config = relocated(folder.config(), folder.path)
         self.metrics = folder.metrics()
-        self._folder, self._manifest, self._device = folder, folder.manifest(), torch.device(device)
+        self._folder, self._manifest, self._device = folder, folder.manifest(), _usable(device)
         with folder.reading("run.json"):
             self._spec = DataSpec(**self._manifest["spec"])
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=[]):  # the caller's random stream is not ours to use
             self._model: Any = build_model(self.config, self._spec)
         folder.load_weights(self._model)
         self._model.to(self._device).eval()
@@ -64,14 +66,16 @@ class Run:
             name = "lrp" if "relevance" in self._model.offers else name
         name = name or next(iter(nodes))
         if name not in nodes:
-            if not name.isidentifier() or name == "none":
-                raise ConfigError(f"explainer={name} does not name one explainer")
+            shipped = _shipped_explainers()
+            choices = ", ".join(sorted({*nodes, *shipped}))
+            require(name in shipped, f"There is no explainer {name!r}: choose one of {choices}")
             nodes = composed([f"explainer={name}"])["explainer"]
         return name, build_explainers({name: nodes[name]}, type(self._model))[name]
 
     def _training_data(self) -> TemporalData:
         """The data as the run saw it."""
-        data = build_data(self.config, type(self._model))
+        with self._folder.reading("config.yaml"):
+            data = build_data(self.config, type(self._model))
         with self._folder.reading("run.json"):
             data.restore(self.path, self._manifest["fitted"])
         try:
@@ -85,3 +89,15 @@ class Run:
                 "since this run was trained. To use it as it is now, pass it as `events`"
             )
         return data
+
+
+def _usable(device: str) -> torch.device:
+    try:
+        return torch.empty(0, device=device).device
+    except (RuntimeError, AssertionError) as error:  # a build without CUDA raises the latter
+        raise ConfigError(f"Cannot use device={device!r}: {str(error).splitlines()[0]}") from None
+
+
+def _shipped_explainers() -> set[str]:
+    names = [path.name for path in (files("chronolens.conf") / "explainer").iterdir()]
+    return {name.removesuffix(".yaml") for name in names if name.endswith(".yaml")} - {"none"}
