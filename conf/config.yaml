@@ -8,11 +8,12 @@ defaults:
   - explainer: pbone  # for a model that names no default of its own
   - model: sig_plus
   - data: planted
-  - experiment: null
+  - experiment: null  # or several: experiment=[a,b]
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
 seed: 0
+compile: false  # torch.compile the model for training
 
 optimizer:  # Adam
   lr: 1.0e-3

@@ -17,6 +17,11 @@ class RunFolderError(ChronolensError):
     """A run folder is missing, damaged, too new, or would be overwritten."""
 
 
+class Interrupted(BaseException):
+    """Ctrl-C or SIGTERM; its argument is the signal's number. It is no Exception, so that it also
+    ends a sweep, and no KeyboardInterrupt, which Lightning would turn into an exit."""
+
+
 def require(condition: object, message: str) -> None:
     """Refuse an option unless `condition` holds."""
     if not condition:

@@ -6,6 +6,8 @@ from typing import Any
 import pandas as pd
 from lightning import Callback, Trainer
 
+from chronolens.data.readers.write import write_table
+
 
 class Curves(Callback):
     """Keeps one row per epoch in a CSV file, and in checkpoints so that a resumed run goes on."""
@@ -18,7 +20,7 @@ class Curves(Callback):
         figures = {name: float(value) for name, value in trainer.callback_metrics.items()}
         self.rows.append({"epoch": trainer.current_epoch, **figures, **pl_module.epoch_losses()})
         if trainer.is_global_zero:
-            pd.DataFrame(self.rows).to_csv(self.path, index=False)
+            write_table(pd.DataFrame(self.rows), self.path)
 
     def state_dict(self) -> dict[str, Any]:
         return {"rows": self.rows}

@@ -11,17 +11,29 @@ class Throughput(Callback):
     """Logs `speed/train_events_per_s`: the first axis of `batch.item` over the time of the steps,
     batching included and validation left out."""
 
-    def on_train_epoch_start(self, trainer: Trainer, pl_module: Any) -> None:
+    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         self._events, self._start = 0, perf_counter()
+
+    on_train_epoch_start = on_train_start  # an epoch that is resumed midway has no start
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
         self._events += len(batch.item) * trainer.world_size
-        if trainer.is_last_batch:
-            if pl_module.device.type == "cuda":
-                torch.cuda.synchronize(pl_module.device)
-            rate = self._events / (perf_counter() - self._start)
-            pl_module.log(
-                "speed/train_events_per_s", rate, on_step=False, on_epoch=True, batch_size=1
-            )
+
+    def on_validation_start(self, trainer: Trainer, pl_module: Any) -> None:
+        self._paused = _now(pl_module.device)
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+        rate = self._events / (_now(pl_module.device) - self._start)
+        pl_module.log("speed/train_events_per_s", rate, sync_dist=True)
+
+    def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
+        if not trainer.sanity_checking:
+            self._start += perf_counter() - self._paused
+
+
+def _now(device: torch.device) -> float:
+    if device.type != "cpu":
+        torch.accelerator.synchronize(device)
+    return perf_counter()

@@ -1,15 +1,16 @@
 """The end of a run: test, explain, and write the results."""
 
 import pandas as pd
-from lightning import Trainer
 from lightning.pytorch.loggers import Logger
 
 from chronolens.callbacks.explain import Explain
 from chronolens.data.readers.write import write_table
 from chronolens.explain.explanation import Findings, no_rows
-from chronolens.run.folder import RunFolder
+from chronolens.report.html import write_report
+from chronolens.run.folder import RunFolder, replacing
 from chronolens.run.plan import Plan
 from chronolens.run.terminal import say, show_results
+from chronolens.run.trainers import build_trainer
 from chronolens.tasks.base import Task
 
 
@@ -20,15 +21,10 @@ def assess(
     are those that `load` gives."""
     explain, options = Explain(plan.explainers, plan.study), plan.config["trainer"]
     devices = options["devices"]
-    tester = Trainer(
-        accelerator=options["accelerator"],
+    tester = build_trainer(
+        {name: options[name] for name in ("accelerator", "enable_progress_bar")},
         devices=devices[:1] if isinstance(devices, list) else 1,
-        enable_progress_bar=options["enable_progress_bar"],
         callbacks=[explain],
-        logger=False,
-        enable_checkpointing=False,
-        inference_mode=False,
-        use_distributed_sampler=False,
     )
     say(f"Testing on {tester.strategy.root_device}")
     tester.test(task, plan.data, verbose=False)
@@ -40,13 +36,23 @@ def assess(
     metrics = task.results | findings.metrics | trained
     write_table(task.predictions, folder.path / "predictions.parquet")
     write_explanations(findings, folder)
+    with replacing(folder.report) as page:
+        write_report(
+            page,
+            config=plan.config,
+            metrics=metrics,
+            findings=findings,
+            curves=pd.read_csv(folder.curves) if folder.curves.exists() else None,
+            description=plan.data.describe(),
+            control=task.control,
+        )
     logger.log_metrics(metrics)
     folder.finish(metrics)
 
     show_results(metrics, plan.config["model"].get("name", "model"), task.control)
     if findings.caveat:
         say(findings.caveat)
-    say(f"Saved in {folder.path}")
+    say(f"Saved in {folder.path}: open {folder.report.name}")
     return metrics
 
 

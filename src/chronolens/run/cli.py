@@ -1,12 +1,13 @@
 """The command line. It imports torch only after the arguments have been understood."""
 
 import argparse
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
-from chronolens.errors import ChronolensError
+from chronolens.errors import ChronolensError, Interrupted
 
 # name: (the function that takes the remaining arguments, a summary, help)
 COMMANDS = {
@@ -92,3 +93,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
         say(f"Error: {error}", error=True)
         sys.exit(1)
+    except Interrupted as stop:
+        sys.exit(128 + stop.args[0])
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)

@@ -1,40 +1,144 @@
-"""From Hydra's configuration to plain values."""
+"""From the command line's overrides, through Hydra, to plain values."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from hydra import compose, initialize_config_module
+from hydra import initialize_config_module
 from hydra.core.global_hydra import GlobalHydra
-from hydra.errors import HydraException
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+from yaml import YAMLError
 
 from chronolens.errors import ConfigError
 
 _PATHS = ("path", "node_features", "graph")
+_GROUPS = ("model", "data", "protocol", "explainer", "trainer", "logger", "callbacks", "experiment")
 
 
-def resolved(config: DictConfig) -> dict[str, Any]:
-    """Plain values, with the data's paths made absolute so that they hold from anywhere."""
+@contextmanager
+def hydra_session() -> Iterator[Any]:
+    """Hydra, reading the package's conf/."""
+    started = GlobalHydra.instance().is_initialized()
+    with nullcontext() if started else initialize_config_module("chronolens.conf", "train", "1.3"):
+        yield GlobalHydra.instance().hydra
+
+
+def composed(overrides: Sequence[str] = ()) -> dict[str, Any]:
+    """The configuration that `train.py` would run with these overrides."""
+    return job_values(with_hydra([str(override.input_line) for override in parsed(overrides)]))
+
+
+def with_hydra(overrides: Sequence[str], name: str = "config") -> DictConfig:
+    """One job's unresolved configuration, with Hydra's own node."""
+    with hydra_session() as hydra:
+        try:
+            config: DictConfig = hydra.compose_config(name, list(overrides), RunMode.RUN)
+        except (HydraException, OmegaConfBaseException, YAMLError, ValueError) as error:
+            raise _explained(error, overrides, name) from None
+    return config
+
+
+def job_values(config: DictConfig) -> dict[str, Any]:
+    """The plain values of what `with_hydra` gave."""
+    with hydra_resolvers(config):
+        job = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+        return resolved(job, config.hydra.overrides.task)
+
+
+@contextmanager
+def hydra_resolvers(config: DictConfig) -> Iterator[None]:
+    """Lets `${hydra:...}` be resolved outside a job."""
+    before = HydraConfig.instance().cfg
+    HydraConfig.instance().set_config(config)
     try:
-        values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+        yield
     except MissingMandatoryValue as error:
         raise ConfigError(f"The option {error.full_key} needs a value") from None
     except OmegaConfBaseException as error:
         raise ConfigError(f"{error.full_key}: {str(error).splitlines()[0]}") from None
+    finally:
+        HydraConfig.instance().cfg = before
+        OmegaConf.set_readonly(config.hydra, False)
+
+
+def resolved(config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
+    """Plain values, and the names of the experiments that went into them."""
+    values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    for group in _GROUPS[:-1]:
+        if not isinstance(values.get(group), dict):
+            raise ConfigError(f"The option {group} needs a value")
+    chosen = [override for override in parsed(overrides) if override.key_or_group == "experiment"]
+    values["experiment"] = [name for override in chosen for name in names_in(override.value())]
+    return absolute_paths(values)
+
+
+def absolute_paths(values: dict[str, Any]) -> dict[str, Any]:
+    """So that the data's paths hold from anywhere."""
     for key in _PATHS:
         if isinstance(values["data"].get(key), str):
             values["data"][key] = str(Path(values["data"][key]).expanduser().absolute())
     return values
 
 
-def composed(overrides: Sequence[str] = ()) -> dict[str, Any]:
-    """The configuration that `train.py` would run with these overrides."""
-    try:
-        if GlobalHydra.instance().is_initialized():
-            return resolved(compose("config", list(overrides)))
-        with initialize_config_module("chronolens.conf", version_base="1.3"):
-            return resolved(compose("config", list(overrides)))
-    except HydraException as error:
-        raise ConfigError(str(error).partition("Config search path")[0].strip()) from None
+def parsed(overrides: Iterable[str]) -> list[Override]:
+    """A value that Hydra's grammar refuses, such as `données (1).csv`, is taken as text."""
+    parser, found = OverridesParser.create(), []
+    for line in overrides:
+        key, _, value = line.partition("=")
+        as_text = [f"{key}={quoted(value)}"] if value[:1] not in "[{'\"" else []
+        for spelling in (line, *as_text):
+            with suppress(HydraException):
+                found.extend(parser.parse_overrides([spelling]))
+                break
+        else:
+            raise ConfigError(f"Cannot read '{line}': options are written KEY=VALUE")
+    return found
+
+
+def quoted(text: object) -> str:
+    return QuotedString(str(text), Quote.single).with_quotes()
+
+
+def names_in(value: Any) -> list[str]:
+    """Of one choice from a group, a list of them, or null."""
+    return [str(name) for name in (value if isinstance(value, list) else [value]) if name]
+
+
+def flat(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """The leaves, under their dotted names."""
+    leaves = {}
+    for key, value in config.items():
+        name = f"{prefix}{key}"
+        leaves |= flat(value, f"{name}.") if isinstance(value, Mapping) else {name: value}
+    return leaves
+
+
+def no_such_option(key: str, known: Iterable[str]) -> ConfigError:
+    close = get_close_matches(key, [*known, *_GROUPS, "resume"], n=1, cutoff=0.75)
+    hint = f"; did you mean {close[0]}?" if close else ". `--cfg job` lists them"
+    if key.startswith("trainer."):
+        hint += f" To add one of Lightning's arguments, write +{key}=..."
+    return ConfigError(f"There is no option {key}{hint}")
+
+
+def _explained(error: Exception, overrides: Sequence[str], name: str) -> ConfigError:
+    message = str(error).partition("Config search path")[0].strip()
+    if isinstance(error, MissingConfigException) and error.options:
+        group, _, choice = str(error.missing_cfg_file).rpartition("/")
+        return ConfigError(f"There is no {group}={choice}: choose {', '.join(error.options)}")
+    unknown = re.match(r"Could not override '([^']*)'\.\s+To append to your config", message)
+    if unknown:
+        groups = [line for line in overrides if line.partition("=")[0] in _GROUPS]
+        config: Any = OmegaConf.to_container(with_hydra(groups, name))
+        return no_such_option(unknown[1], flat(config))
+    cause = str(error.__cause__ or "").partition("\n")[0]
+    return ConfigError(f"{message}: {cause}" if message and cause else message or cause)

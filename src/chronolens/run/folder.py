@@ -4,18 +4,25 @@ import json
 import os
 import pickle
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
+from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
 import yaml
+from filelock import FileLock, Timeout
 
 from chronolens.errors import RunFolderError
 
 FORMAT = 1
 _LIBRARIES = ("chronolens", "torch", "lightning", "numpy", "pandas", "pyarrow", "scikit-learn")
+_WRITTEN = (
+    *("config.yaml", "metrics.json", "schema.json", "best.ckpt", "last.ckpt", "curves.csv"),
+    *("nodes.parquet", "node_features.parquet", "predictions.parquet", "explanations.parquet"),
+    *("node_explanations.parquet", "report.html", "error.txt", "csv/metrics.csv"),
+)
 
 
 @contextmanager
@@ -29,6 +36,33 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def making(path: Path, new: bool = False) -> Iterator[Path]:
+    """Makes a folder, and afterwards removes what it made if nothing was put there.
+
+    With `new`, a name that is taken gets a number, so two commands never share the folder.
+    """
+    path = path.expanduser().absolute()
+    missing = [parent for parent in path.parents if not parent.exists()]
+    for attempt in count(1):
+        folder = path if attempt == 1 else path.with_name(f"{path.name}-{attempt}")
+        try:
+            folder.mkdir(parents=True)
+            missing.insert(0, folder)
+            break
+        except OSError as error:
+            if folder.is_dir() and not new:
+                break
+            if not (new and folder.exists()):
+                raise RunFolderError(f"Cannot make the folder {folder}: {error.strerror}") from None
+    try:
+        yield folder
+    finally:
+        with suppress(OSError):  # it is not empty
+            for made in missing:
+                made.rmdir()
 
 
 @dataclass(frozen=True)
@@ -64,10 +98,38 @@ class RunFolder:
     def curves(self) -> Path:
         return self.path / "curves.csv"
 
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    @property
+    def is_begun(self) -> bool:
+        return (self.path / "run.json").exists() and (self.path / "config.yaml").exists()
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """The right to write here: nothing finished or foreign is at risk, and no other process
+        is writing."""
+        lock = FileLock(self.path / ".lock", blocking=False)
+        with making(self.path):
+            self._check_free()
+            try:
+                lock.acquire()
+            except Timeout:
+                raise RunFolderError(f"Another run is writing to {self.path}") from None
+            try:
+                self._check_free()
+                yield
+            finally:
+                with suppress(OSError):
+                    Path(lock.lock_file).unlink()
+                lock.release()
+
     def begin(self, config: dict[str, Any], manifest: dict[str, Any]) -> None:
-        self._write("config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+        """run.json comes first: it marks the files beside it as a run's own."""
         versions = {name: version(name) for name in _LIBRARIES}
         self._write("run.json", json.dumps({"format": FORMAT, "versions": versions, **manifest}))
+        self._write("config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
 
     def finish(self, metrics: dict[str, float]) -> None:
         self._write("metrics.json", json.dumps(metrics, indent=1))
@@ -94,11 +156,10 @@ class RunFolder:
                 )
             return manifest
 
-    def load_weights(self, model: Any) -> None:
-        """Puts the best checkpoint's weights into `model`."""
+    def load_weights(self, model: Any, checkpoint: str = "best.ckpt") -> None:
         import torch
 
-        with self.reading("best.ckpt") as path:
+        with self.reading(checkpoint) as path:
             saved = torch.load(path, map_location="cpu", weights_only=True)["state_dict"]
             model.load_state_dict({key.removeprefix("model."): saved[key] for key in saved})
 
@@ -122,6 +183,16 @@ class RunFolder:
             raise RunFolderError(
                 f"{self.path} is damaged: {name} cannot be read ({type(error).__name__})"
             ) from None
+
+    def _check_free(self) -> None:
+        if (self.path / "run.json").exists():
+            self.manifest()
+            if self.is_finished:
+                raise RunFolderError(f"{self.path} holds a finished run: choose another folder")
+        elif taken := [name for name in _WRITTEN if (self.path / name).exists()]:
+            raise RunFolderError(
+                f"A run would overwrite {self.path / taken[0]}: choose another folder"
+            )
 
     def _write(self, name: str, text: str) -> None:
         with replacing(self.path / name) as partial:

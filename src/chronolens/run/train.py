@@ -4,78 +4,85 @@ from dataclasses import asdict
 from pathlib import Path
 
 import pandas as pd
-import torch
-from lightning import Trainer
-from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
-from lightning.pytorch.loggers import Logger
 
-from chronolens.callbacks.curves import Curves
-from chronolens.callbacks.explain import Explain
-from chronolens.callbacks.throughput import Throughput
-from chronolens.errors import RunFolderError
+from chronolens.errors import Interrupted
 from chronolens.run.assess import assess
+from chronolens.run.distributed import Machine, fit_in_processes
+from chronolens.run.fit import early_stopping, fit, initial_task
 from chronolens.run.folder import RunFolder
 from chronolens.run.plan import Config, Plan, build_model
 from chronolens.run.process import prepare_process
-from chronolens.run.stages import apply_stages
+from chronolens.run.resume import check_continues, resume_command
+from chronolens.run.signals import on_signals
 from chronolens.run.terminal import say, show
-from chronolens.run.tracking import tracking
-from chronolens.tasks.base import Task
+from chronolens.run.tracking import check_logger, tracking
+from chronolens.run.trainers import checked_trainer, is_distributed
 
 
-def train(config: Config, path: Path) -> dict[str, float]:
-    """Trains, tests and explains into the folder `path`, and returns the metrics."""
+def train(config: Config, path: Path, gpus: list[int] | None = None) -> dict[str, float]:
+    """Trains, tests and explains into the folder `path`, and returns the metrics. An unfinished
+    run there is continued. `gpus` are those that a sweep has lent to this job."""
     prepare_process()
-    plan, folder = Plan.of(config), RunFolder(path)
-    if folder.is_finished:
-        raise RunFolderError(f"{path} holds a finished run: choose another folder")
+    placed = config | {"trainer": config["trainer"] | {"devices": gpus}} if gpus else config
+    plan, folder = Plan.of(placed), RunFolder(path.absolute())
+    devices, machine = checked_trainer(placed), Machine.of(config)
+    early_stopping(plan)
+    check_logger(config["logger"])
+    if machine.rank:  # the first machine keeps the folder, tests and explains
+        plan.data.load()
+        if list(build_model(config, plan.data.spec).parameters()):
+            fit_in_processes(placed, folder, devices.num_devices, machine, logger=None)
+        return {}
+
+    with folder.held(), on_signals():
+        try:
+            _begin(plan, config, folder)
+            task = initial_task(plan, folder)
+            with tracking(config, folder.path) as logger:
+                if list(task.parameters()):
+                    kind, count = devices.strategy.root_device.type, devices.num_devices
+                    if is_distributed(devices):
+                        say(f"Training on {kind} in {count * devices.num_nodes} processes")
+                        fit_in_processes(placed, folder, count, machine, logger)
+                    else:
+                        say(f"Training on {devices.strategy.root_device}")
+                        fit(plan, task, folder, logger)
+                    _keep_best(task.model, folder)
+                return assess(plan, task, folder, logger, _trained(folder))
+        except Interrupted:
+            if folder.is_begun and not folder.is_finished:
+                say(f"Stopped. To go on: {resume_command(folder)}", error=True)
+            raise
+
+
+def _begin(plan: Plan, config: Config, folder: RunFolder) -> None:
     data = plan.data
     data.load()
     show(None, data.describe())
     for warning in data.warnings:
         say(f"Warning: {warning}", error=True)
-
-    torch.manual_seed(config["seed"])
-    model = build_model(config, data.spec)
-    apply_stages(plan, model)
-    task = plan.task(model)
-    path.mkdir(parents=True, exist_ok=True)
+    if folder.last.exists():
+        check_continues(folder, config, data.digest)
+        say(f"Continuing from {folder.last}")
     described = {"kind": data.kind, "data_hash": data.digest, "spec": asdict(data.spec)}
-    folder.begin(config, described | {"fitted": data.save(path)})
+    folder.begin(config, described)
+    for stale in [] if folder.last.exists() else [folder.best, folder.curves]:
+        stale.unlink(missing_ok=True)  # of an attempt that died before its first checkpoint
+    (folder.path / "error.txt").unlink(missing_ok=True)
+    folder.begin(config, described | {"fitted": data.save(folder.path)})
 
-    with tracking(config, path) as logger:
-        trained = fit(plan, task, folder, logger) if list(model.parameters()) else {}
-        return assess(plan, task, folder, logger, trained)
+
+def _keep_best(model: object, folder: RunFolder) -> None:
+    if folder.best.exists():
+        folder.load_weights(model)
+        return
+    say("Warning: validation never ran, so the last weights are tested", error=True)
+    if folder.last.exists():
+        folder.load_weights(model, folder.last.name)
 
 
-def fit(plan: Plan, task: Task, folder: RunFolder, logger: Logger) -> dict[str, float]:
-    """Leaves the best checkpoint's weights in the task."""
-    place = {
-        "dirpath": folder.path,
-        "enable_version_counter": False,
-        "save_on_train_epoch_end": True,
-    }
-    callbacks = [
-        Throughput(),
-        Curves(folder.curves),
-        Explain(plan.explainers, plan.study),
-        EarlyStopping(task.monitor, mode=task.mode, **plan.config["callbacks"]["early_stopping"]),
-        ModelCheckpoint(filename="best", monitor=task.monitor, mode=task.mode, **place),
-        ModelCheckpoint(filename="last", **place),  # `save_last` writes only on improvement
-    ]
-    trainer = Trainer(
-        **plan.config["trainer"],
-        logger=logger,
-        callbacks=callbacks,
-        default_root_dir=folder.path,
-        inference_mode=False,
-        use_distributed_sampler=False,
-    )
-    say(f"Training on {trainer.strategy.root_device}")
-    trainer.fit(task, plan.data)
-    folder.load_weights(task.model)
-    curves = pd.read_csv(folder.curves)
-    return {
-        "train/epochs": len(curves),
-        "speed/train_events_per_s": float(curves["speed/train_events_per_s"].median()),
-    }
+def _trained(folder: RunFolder) -> dict[str, float]:
+    if not folder.curves.exists():
+        return {}
+    speeds = pd.read_csv(folder.curves)["speed/train_events_per_s"]
+    return {"train/epochs": len(speeds), "speed/train_events_per_s": float(speeds.median())}

@@ -46,10 +46,19 @@ class Task(LightningModule):
         return [optimizer], [torch.optim.lr_scheduler.ExponentialLR(optimizer, self.lr_decay)]
 
     def on_train_epoch_start(self) -> None:
-        # Checkpoints hold no random state, so a resumed run derives the same one.
-        entropy = np.random.SeedSequence([self.seed, self.current_epoch, self.global_rank])
-        torch.manual_seed(int(entropy.generate_state(1)[0]))
+        self._reseed(step=0)
         self._losses.clear()
+
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        self._reseed(step=batch_idx + 1)
+
+    def _reseed(self, step: int) -> None:
+        """Checkpoints hold no random state, so a run resumed at any step derives the same one."""
+        entropy = np.random.SeedSequence([self.seed, self.current_epoch, self.global_rank, step])
+        seed = int(entropy.generate_state(1)[0])
+        torch.default_generator.manual_seed(seed)  # torch.manual_seed takes a millisecond
+        if self.device.type != "cpu":
+            torch.get_device_module(self.device).manual_seed(seed)
 
     def total_loss(self, terms: dict[str, Tensor], weights: dict[str, float]) -> Tensor:
         """The weighted sum. Logs it and each term, as means since they were last logged."""

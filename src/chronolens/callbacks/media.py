@@ -1,0 +1,59 @@
+"""What W&B gets beside the figures: curves, explained predictions and the report."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from chronolens.explain.explanation import Explanation, Findings
+from chronolens.report.compare.curves import curve_points
+from chronolens.report.selection import showcase
+
+TABLE, RELEVANCE, REPORT = "explanations/table", "explanations/relevance", "explanations/report"
+CURVE_X = "curve/at"
+
+
+def log_curves(run: Any, metrics: Mapping[str, float]) -> None:
+    """explain/<explainer>/<measure>@<x> as the series curve/<measure>/<explainer> over `CURVE_X`,
+    which W&B lays over other runs'."""
+    run.define_metric(CURVE_X, hidden=True)
+    run.define_metric("curve/*", step_metric=CURVE_X)
+    for x, points in curve_points(metrics).groupby("x"):
+        names = "curve/" + points["measure"] + "/" + points["explainer"]
+        run.log({CURVE_X: x, **dict(zip(names, points["value"], strict=True))})
+
+
+def log_pictures(run: Any, findings: Findings, count: int) -> None:
+    """Right and wrong predictions, as the run's first explainer sees them."""
+    import wandb
+
+    why = next(iter(findings.explanations.values()), None)
+    if why is None or not count:
+        return
+    chosen = why.queries.set_index("query").loc[showcase(why, count)].reset_index()
+    pictures = [_picture(why, query) for query in chosen["query"]]
+    rows = zip(_plain(chosen), pictures, strict=True)
+    columns = ["explainer", *chosen.columns, "picture"]
+    media = {TABLE: wandb.Table(columns, [[why.explainer, *row, image] for row, image in rows])}
+    if why.events.empty and not why.nodes.empty:
+        media[RELEVANCE] = pictures
+    run.log(media)
+
+
+def log_report(run: Any, report: Path) -> None:
+    import wandb
+
+    run.log({REPORT: wandb.Html(report.read_text("utf-8"), inject=False, data_is_not_path=True)})
+
+
+def _picture(why: Explanation, query: int) -> Any:
+    import wandb
+
+    return wandb.Image(why.plot(query), caption=f"query {query}, by {why.explainer}")
+
+
+def _plain(queries: pd.DataFrame) -> list[list[Any]]:
+    """Ids and times as text: a browser would round a long integer."""
+    text = [name for name, column in queries.items() if column.dtype.kind != "f" or name == "time"]
+    return queries.astype({name: str for name in text if name != "query"}).to_numpy(object).tolist()

@@ -1,0 +1,193 @@
+"""A sweep: a folder for each job, Hydra's launcher to run them, and a comparison at the end."""
+
+import re
+import shlex
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.callbacks import Callbacks
+from hydra.core.plugins import Plugins
+from hydra.core.utils import JobStatus
+from hydra.types import HydraContext
+from omegaconf import DictConfig
+
+from chronolens.errors import ChronolensError, Interrupted, RunFolderError
+from chronolens.run.config import (
+    flat,
+    hydra_resolvers,
+    hydra_session,
+    job_values,
+    quoted,
+    with_hydra,
+)
+from chronolens.run.folder import RunFolder
+from chronolens.run.signals import on_signals
+from chronolens.run.terminal import say
+
+# Unless they are swept, these do not make a finished job a different one.
+_INCIDENTAL = re.compile(
+    r"logger\..*|compile|experiment|trainer\.(accelerator|devices|strategy|num_nodes|enable_.*|log_.*)"
+)
+_NAME_BYTES = 150
+
+
+@dataclass(eq=False)
+class Job:
+    overrides: list[str]
+    config: dict[str, Any]
+    name: str  # of its folder, inside the sweep's
+
+
+def planned(grid: list[list[str]], config_name: str) -> list[Job]:
+    """Composes every job, so that a misspelt option stops the sweep before it starts."""
+    shared = set(grid[0]).intersection(*grid)
+    configs = [with_hydra(overrides, config_name) for overrides in grid]
+    jobs = []
+    for number, (overrides, config) in enumerate(zip(grid, configs, strict=True)):
+        config.hydra.job.num = config.hydra.job.id = number
+        with hydra_resolvers(config):
+            jobs.append(Job(overrides, job_values(config), str(config.hydra.sweep.subdir)))
+    common = set(jobs[0].config["experiment"]).intersection(*(j.config["experiment"] for j in jobs))
+    for job in jobs:
+        own = [line for line in job.overrides if line not in shared]
+        variants = [name for name in job.config["experiment"] if name not in common]
+        job.name = job.name or _name([*variants, *(o for o in own if o[:11] != "experiment=")])
+    return jobs
+
+
+def sweep(jobs: list[Job], master: DictConfig, path: Path) -> None:
+    """Runs the jobs that have not finished in `path`, and compares all that have."""
+    from chronolens.run.compare import compare_into
+    from chronolens.run.distributed import Machine
+
+    if (path / "run.json").exists():
+        raise RunFolderError(f"{path} holds a single run: choose another folder for the sweep")
+    _place(jobs, path)
+    todo = _unfinished(jobs, path)
+    done = f", of which {len(jobs) - len(todo)} have finished" if todo != jobs else ""
+    say(f"A sweep of {len(jobs)} jobs{done}, in {path}")
+    again = f"run the same command with {shlex.quote(f'resume={path}')}"
+    try:
+        with on_signals():
+            reasons = _launch(todo, master, path) if todo else {}
+    except Interrupted:
+        say(f"To go on with the whole sweep, {again}", error=True)
+        raise
+    finally:
+        for job in todo:
+            with suppress(OSError):  # only an empty one goes
+                (path / job.name).rmdir()
+    if Machine.of(jobs[0].config).rank:
+        return
+    failed = _unfinished(jobs, path)
+    if len(failed) < len(jobs):
+        compare_into([path], path / "comparison")
+    if failed:
+        lines = [f"  {job.name}: {reasons.get(job.name) or 'it did not finish'}" for job in failed]
+        retry = [f"To try them again, {again}"] if any(path.iterdir()) else []
+        raise ChronolensError(
+            "\n".join([f"{len(failed)} of {len(jobs)} jobs failed", *lines, *retry])
+        )
+
+
+def _name(overrides: list[str]) -> str:
+    text = ",".join(line.lstrip("+") for line in overrides)
+    name = re.sub(r"[^\w.,=+-]+", "_", re.sub(r"[\[\]'\"]", "", text))
+    return name.encode()[:_NAME_BYTES].decode(errors="ignore") or "job"
+
+
+def _place(jobs: list[Job], path: Path) -> None:
+    """A job goes to the folder that has its settings, or else to one that no run has. So a sweep
+    can be widened, or run with another option, in the same folder."""
+    settings = [flat(job.config) for job in jobs]
+    swept = {key for one in settings for key in one if one[key] != settings[0].get(key)}
+
+    def essence(leaves: dict[str, Any]) -> str:
+        kept = (key for key in sorted(leaves) if key in swept or not _INCIDENTAL.fullmatch(key))
+        return str([(key, _number(leaves[key])) for key in kept])
+
+    begun = {str(file.parent.relative_to(path)): file.parent for file in path.rglob("config.yaml")}
+    found: dict[str, list[str]] = {}
+    for name, folder in sorted(begun.items()):
+        with suppress(RunFolderError):
+            found.setdefault(essence(flat(RunFolder(folder).config())), []).append(name)
+    taken = {*begun, "comparison"}
+    for job, leaves in zip(jobs, settings, strict=True):
+        if names := found.get(essence(leaves)):
+            job.name = names.pop(0)
+        else:
+            numbered = (f"{job.name}-{n}" if n > 1 else job.name for n in count(1))
+            job.name = next(name for name in numbered if name not in taken)
+            taken.add(job.name)
+
+
+def _number(value: Any) -> Any:
+    """1 and 1.0 are one setting."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _unfinished(jobs: list[Job], path: Path) -> list[Job]:
+    return [job for job in jobs if not RunFolder(path / job.name).is_finished]
+
+
+def _launch(jobs: list[Job], master: DictConfig, path: Path) -> dict[str, str | None]:
+    """Why each job failed, where that is known."""
+    from chronolens.run.job import Demand, run_job
+
+    options, master.hydra.sweep.dir = master.hydra.launcher, str(path)
+    kind = options._target_.rpartition(".")[2]
+    if kind == "JoblibLauncher":
+        options.batch_size = "1"  # a job in a batch would wait while a device is free
+        if options.n_jobs == -1:
+            options.n_jobs = min(Demand.at_once([job.config for job in jobs]), len(jobs))
+    reasons: dict[str, str | None] = {}
+    shares_machine = kind in ("JoblibLauncher", "LocalLauncher")
+    with hydra_session() as hydra, _locks(path, shares_machine) as locks:
+        callbacks = Callbacks(master)
+        context = HydraContext(hydra.config_loader, callbacks)
+        launcher = Plugins.instance().instantiate_launcher(
+            context, partial(run_job, path, locks), master
+        )
+        callbacks.on_multirun_start(config=master, config_name=master.hydra.job.config_name)
+        while jobs:
+            places = [(f"hydra.sweep.dir={quoted(path)}", quoted(job.name)) for job in jobs]
+            batch = [
+                [*job.overrides, folder, f"hydra.sweep.subdir={name}"]
+                for job, (folder, name) in zip(jobs, places, strict=True)
+            ]
+            before = _started(jobs, path)
+            try:
+                results = launcher.launch(batch, initial_job_idx=0)
+            except Exception as error:
+                say(f"The launcher lost a job: {str(error).strip().splitlines()[0]}", error=True)
+                # When a process is killed, joblib drops its queue; Slurm's goes on by itself.
+                now = _started(jobs, path)
+                waiting = [job for job in jobs if now[job.name] == before[job.name]]
+                jobs = waiting if kind == "JoblibLauncher" and waiting != jobs else []
+                continue
+            for job, result in zip(jobs, results, strict=True):
+                completed = result.status == JobStatus.COMPLETED
+                reasons[job.name] = result.return_value if completed else None
+            break
+        callbacks.on_multirun_end(config=master, config_name=master.hydra.job.config_name)
+    return reasons
+
+
+def _started(jobs: list[Job], path: Path) -> dict[str, int | None]:
+    """Changes for a job once it has touched its folder."""
+    folders = {job.name: path / job.name for job in jobs}
+    return {name: f.stat().st_mtime_ns if f.exists() else None for name, f in folders.items()}
+
+
+@contextmanager
+def _locks(path: Path, needed: bool) -> Iterator[Path | None]:
+    try:
+        yield path / ".devices" if needed else None
+    finally:
+        shutil.rmtree(path / ".devices", ignore_errors=True)

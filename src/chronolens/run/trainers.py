@@ -1,0 +1,75 @@
+"""Lightning's Trainer, as chronolens sets it up, and the checks on `trainer.*`."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning import Trainer
+from lightning.fabric.plugins.environments import LightningEnvironment
+from lightning.fabric.plugins.io import TorchCheckpointIO
+from lightning.fabric.utilities.exceptions import MisconfigurationException
+
+from chronolens.errors import ConfigError, require
+from chronolens.models.base import Model
+from chronolens.run.folder import replacing
+from chronolens.run.plan import Config, class_of
+
+_FIXED = (
+    *("logger", "callbacks", "plugins", "default_root_dir", "enable_checkpointing"),
+    *("inference_mode", "use_distributed_sampler", "barebones", "fast_dev_run"),
+)
+_STRATEGIES = ("auto", "ddp", "ddp_spawn", "ddp_find_unused_parameters_true")
+
+
+class _WholeFiles(TorchCheckpointIO):
+    """Lightning's own moves the file from the temp folder, which is not atomic across disks."""
+
+    def save_checkpoint(self, checkpoint: Any, path: Any, storage_options: Any = None) -> None:
+        with replacing(Path(path)) as partial, partial.open("wb") as file:
+            torch.save(checkpoint, file)
+
+
+def build_trainer(options: Config, **arguments: Any) -> Trainer:
+    """The environment is Lightning's plain one also under Slurm, since `distributed` starts the
+    processes and submitit requeues the jobs."""
+    return Trainer(
+        **({"logger": False, "enable_checkpointing": False} | options | arguments),
+        plugins=[LightningEnvironment(), _WholeFiles()],
+        inference_mode=False,  # explainers need gradients
+        use_distributed_sampler=False,  # the DataModule shards
+    )
+
+
+def checked_trainer(config: Config) -> Trainer:
+    """A Trainer that is never run: it tells which devices `config` means."""
+    options = config["trainer"]
+    for name in _FIXED:
+        require(name not in options, f"trainer.{name} cannot be set: chronolens sets it")
+    require(
+        options.get("strategy", "auto") in _STRATEGIES,
+        f"trainer.strategy must be one of {', '.join(_STRATEGIES)}",
+    )
+    require(isinstance(config["compile"], bool), "compile must be true or false")
+    try:
+        trainer = build_trainer(options, strategy="auto", enable_progress_bar=False)
+    except (MisconfigurationException, TypeError, ValueError) as error:
+        given = " ".join(f"trainer.{name}={value}" for name, value in options.items())
+        raise ConfigError(f"Lightning cannot use these options: {error}\n{given}") from None
+    if is_distributed(trainer):
+        require(
+            "time_order" not in class_of(config["model"], Model, "model").traits,
+            f"model={config['model'].get('name')} learns from its batches in time order, in one "
+            "process: use trainer.devices=1, and a sweep to fill more devices",
+        )
+    require(
+        int(os.environ.get("LOCAL_WORLD_SIZE", 1)) == 1
+        and int(os.environ.get("SLURM_LOCALID", 0)) == 0,
+        "chronolens starts a process for each device itself: run one command on each machine, "
+        "without torchrun, and set trainer.devices",
+    )
+    return trainer
+
+
+def is_distributed(trainer: Trainer) -> bool:
+    return trainer.num_devices * trainer.num_nodes > 1
