@@ -22,6 +22,7 @@ from chronolens.errors import ConfigError
 
 _PATHS = ("path", "node_features", "graph")
 _GROUPS = ("model", "data", "protocol", "explainer", "trainer", "logger", "callbacks", "experiment")
+OmegaConf.register_new_resolver("lookup", lambda table, key, default: table.get(key, default))
 
 
 @contextmanager

@@ -1,0 +1,3 @@
+# @package _global_
+model:
+  lambda_i: 0.0

@@ -1,0 +1,3 @@
+# @package _global_
+model:
+  lambda_s: 0.0

@@ -1,0 +1,3 @@
+# @package _global_
+model:
+  lambda_t: 0.0

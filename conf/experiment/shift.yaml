@@ -1,0 +1,7 @@
+# @package _global_
+# One model, clean and under each of the SIG paper's shifts (section 6.4).
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      data.shift: null,0.4,0.6,0.8

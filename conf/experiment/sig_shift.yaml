@@ -1,0 +1,9 @@
+# @package _global_
+# The SIG paper's table 5.
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      experiment: with/tgn,with/tgat,with/gm_ori,with/gm_50n,with/dida,with/sig,with/sig_plus
+      explainer: none
+      data.shift: 0.4,0.6,0.8

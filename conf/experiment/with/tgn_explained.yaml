@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - override /model: tgn
+  - override /explainer: [attention, pbone, pgexplainer, tgnnexplainer]
+
+explain:
+  max_candidates: 20
