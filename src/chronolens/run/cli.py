@@ -43,7 +43,7 @@ COMMANDS = {
   explainer=  such as pbone, or [self,pbone]; the run's own if omitted
   out=        the new folder; by default one under outputs/
   also        data.shift=, data.path= (if the file has moved), data.batch_size=, logger=,
-              and the keys under explain., explainer., protocol. and trainer.""",
+              trainer.accelerator=, and the keys under explain., explainer. and protocol.""",
     ),
     "predict": (
         "chronolens.run.commands:predict",
@@ -54,17 +54,41 @@ COMMANDS = {
   queries=  a table of src, dst and time; with no time, a query is about now.
             For a run on signals: node and step
   events=   the history to use in place of the training file; it may be newer
-  out=      a new .csv, .tsv or .parquet file; without it, the result is printed""",
+  out=      a new .csv, .tsv or .parquet file; without it, the result is printed
+  device=   cpu (the default) or cuda""",
     ),
     "explain": (
         "chronolens.run.commands:explain",
         "show which past events led to each prediction",
         """usage: chronolens explain run=DIR queries=FILE [events=FILE] [explainer=NAME] [out=FILE]
 
-  run=, queries=, events=   as for predict
+  run=, queries=, events=, device=   as for predict
   explainer=  such as self, pbone or lrp; the run's own if omitted
   out=        a new .csv, .tsv or .parquet file for every score; without it, the top
               few of each query are printed""",
+    ),
+    "compare": (
+        "chronolens.run.compare:main",
+        "make tables and figures from several runs or sweeps",
+        """usage: chronolens compare DIR... [out=DIR] [metric=NAME]
+
+  DIR       a run's folder, or any folder with runs in it
+  out=      where the CSV, Markdown, LaTeX, PNG and PDF files go; by default
+            DIR/comparison for one sweep, and else a new folder under outputs/
+  metric=   what is chosen on validation and compared on test, such as auc or
+            historical/ap; by default ap for links and mae for signals""",
+    ),
+    "dashboard": (
+        "chronolens.run.dashboard:main",
+        "build a W&B workspace for what runs log",
+        """usage: chronolens dashboard [project=NAME] [entity=NAME] [name=TITLE] [out=FILE]
+
+  project=  chronolens if omitted
+  entity=   your default entity if omitted
+  name=     the title of the saved view
+  out=      a new file for the definition, as JSON; then nothing is sent
+
+It needs `wandb login`, unless out= is given, and pip install 'chronolens[dashboard]'.""",
     ),
 }
 

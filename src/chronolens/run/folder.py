@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -75,7 +76,7 @@ class RunFolder:
     def finished(cls, path: str | Path) -> Self:
         """An existing, finished run of a format that this version reads."""
         folder = cls(Path(path).expanduser().absolute())
-        if not (folder.path / "run.json").is_file():
+        if not os.access(folder.path / "run.json", os.F_OK):
             raise RunFolderError(f"{path} is not a run folder: it has no run.json")
         folder.manifest()
         if not folder.is_finished:
@@ -160,6 +161,9 @@ class RunFolder:
         import torch
 
         with self.reading(checkpoint) as path:
+            with zipfile.ZipFile(path) as archive:
+                if archive.testzip():  # torch writes checksums, but does not check them
+                    raise zipfile.BadZipFile
             saved = torch.load(path, map_location="cpu", weights_only=True)["state_dict"]
             model.load_state_dict({key.removeprefix("model."): saved[key] for key in saved})
 
@@ -179,6 +183,7 @@ class RunFolder:
             RuntimeError,
             pickle.UnpicklingError,
             yaml.YAMLError,
+            zipfile.BadZipFile,
         ) as error:
             raise RunFolderError(
                 f"{self.path} is damaged: {name} cannot be read ({type(error).__name__})"

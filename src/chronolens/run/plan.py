@@ -79,7 +79,11 @@ def build_model(config: Config, spec: DataSpec) -> Model:
 def build_data(config: Config, model: type[Model]) -> TemporalData:
     options = _without(config["data"], "name", "task")
     reader = class_of(options["reader"], object, "data.reader")
-    require(hasattr(reader, "read"), f"data.reader: {reader.__name__} has no `read`")
+    is_ours = any(base.__module__.startswith("chronolens.data.") for base in reader.__mro__)
+    require(
+        is_ours and hasattr(reader, "read"),  # many a class has a `read`: ZipFile, for one
+        f"data.reader: {reader.__name__} does not extend one of chronolens's readers",
+    )
     fixed = _without(options["reader"], *_NOT_ARGUMENTS)
     options |= {
         "reader": lambda **given: call(reader, fixed | given, "data"),

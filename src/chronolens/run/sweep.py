@@ -18,6 +18,8 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig
 
 from chronolens.errors import ChronolensError, Interrupted, RunFolderError
+from chronolens.report.compare.settings import INCIDENTAL
+from chronolens.run.compare import COMPARISON, compare, finished_runs
 from chronolens.run.config import (
     flat,
     hydra_resolvers,
@@ -26,14 +28,13 @@ from chronolens.run.config import (
     quoted,
     with_hydra,
 )
+from chronolens.run.distributed import Machine
 from chronolens.run.folder import RunFolder
+from chronolens.run.job import Demand, run_job
+from chronolens.run.plan import Plan
 from chronolens.run.signals import on_signals
 from chronolens.run.terminal import say
 
-# Unless they are swept, these do not make a finished job a different one.
-_INCIDENTAL = re.compile(
-    r"logger\..*|compile|experiment|trainer\.(accelerator|devices|strategy|num_nodes|enable_.*|log_.*)"
-)
 _NAME_BYTES = 150
 
 
@@ -63,19 +64,18 @@ def planned(grid: list[list[str]], config_name: str) -> list[Job]:
 
 def sweep(jobs: list[Job], master: DictConfig, path: Path) -> None:
     """Runs the jobs that have not finished in `path`, and compares all that have."""
-    from chronolens.run.compare import compare_into
-    from chronolens.run.distributed import Machine
-
     if (path / "run.json").exists():
         raise RunFolderError(f"{path} holds a single run: choose another folder for the sweep")
     _place(jobs, path)
     todo = _unfinished(jobs, path)
     done = f", of which {len(jobs) - len(todo)} have finished" if todo != jobs else ""
     say(f"A sweep of {len(jobs)} jobs{done}, in {path}")
+    reasons = _refusals(todo)
+    todo = [job for job in todo if job.name not in reasons]
     again = f"run the same command with {shlex.quote(f'resume={path}')}"
     try:
         with on_signals():
-            reasons = _launch(todo, master, path) if todo else {}
+            reasons |= _launch(todo, master, path) if todo else {}
     except Interrupted:
         say(f"To go on with the whole sweep, {again}", error=True)
         raise
@@ -87,13 +87,27 @@ def sweep(jobs: list[Job], master: DictConfig, path: Path) -> None:
         return
     failed = _unfinished(jobs, path)
     if len(failed) < len(jobs):
-        compare_into([path], path / "comparison")
+        compare(finished_runs([path]), path / COMPARISON)
     if failed:
         lines = [f"  {job.name}: {reasons.get(job.name) or 'it did not finish'}" for job in failed]
         retry = [f"To try them again, {again}"] if any(path.iterdir()) else []
         raise ChronolensError(
             "\n".join([f"{len(failed)} of {len(jobs)} jobs failed", *lines, *retry])
         )
+
+
+def _refusals(jobs: list[Job]) -> dict[str, str | None]:
+    """Why some jobs' options cannot work, told now rather than hours from now."""
+    reasons: dict[str, str | None] = {}
+    for job in jobs:
+        try:
+            Plan.of(job.config)
+        except ChronolensError as error:
+            reasons[job.name] = str(error)
+    if len(reasons) < len(jobs):
+        for name, reason in reasons.items():
+            say(f"Job {name} cannot run: {reason}", error=True)
+    return reasons
 
 
 def _name(overrides: list[str]) -> str:
@@ -109,7 +123,7 @@ def _place(jobs: list[Job], path: Path) -> None:
     swept = {key for one in settings for key in one if one[key] != settings[0].get(key)}
 
     def essence(leaves: dict[str, Any]) -> str:
-        kept = (key for key in sorted(leaves) if key in swept or not _INCIDENTAL.fullmatch(key))
+        kept = (key for key in sorted(leaves) if key in swept or not INCIDENTAL.fullmatch(key))
         return str([(key, _number(leaves[key])) for key in kept])
 
     begun = {str(file.parent.relative_to(path)): file.parent for file in path.rglob("config.yaml")}
@@ -117,7 +131,7 @@ def _place(jobs: list[Job], path: Path) -> None:
     for name, folder in sorted(begun.items()):
         with suppress(RunFolderError):
             found.setdefault(essence(flat(RunFolder(folder).config())), []).append(name)
-    taken = {*begun, "comparison"}
+    taken = {*begun, COMPARISON}
     for job, leaves in zip(jobs, settings, strict=True):
         if names := found.get(essence(leaves)):
             job.name = names.pop(0)
@@ -138,8 +152,6 @@ def _unfinished(jobs: list[Job], path: Path) -> list[Job]:
 
 def _launch(jobs: list[Job], master: DictConfig, path: Path) -> dict[str, str | None]:
     """Why each job failed, where that is known."""
-    from chronolens.run.job import Demand, run_job
-
     options, master.hydra.sweep.dir = master.hydra.launcher, str(path)
     kind = options._target_.rpartition(".")[2]
     if kind == "JoblibLauncher":

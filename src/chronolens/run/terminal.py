@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
 
 from rich import box
 from rich.console import Console
@@ -26,7 +27,17 @@ def show(header: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None
         table.add_column(plain(name), overflow="fold")
     for row in rows:
         table.add_row(*(plain(f"{cell:.4f}" if isinstance(cell, float) else cell) for cell in row))
-    Console().print(table)
+    Console(width=_width()).print(table)
+
+
+def columns_that_fit(rows: Sequence[Sequence[str]]) -> int:
+    ends = accumulate(3 + max(map(len, column)) for column in zip(*rows, strict=True))
+    return sum(end < _width() for end in ends)
+
+
+def _width() -> int:
+    console = Console()
+    return console.width if console.is_terminal else 1000  # a log has no right edge
 
 
 def show_results(metrics: Mapping[str, float], model: str, control: str) -> None:

@@ -1,0 +1,185 @@
+"""The tables of a comparison, and the warnings that go with them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from chronolens.report.compare.bootstrap import RESAMPLES, differences
+from chronolens.report.compare.settings import (
+    Estimate,
+    Explained,
+    Labels,
+    Result,
+    Setting,
+    Trial,
+    as_text,
+    described,
+)
+from chronolens.report.compare.table import Table
+
+_SPREAD = "The mean, and over several seeds ± the standard deviation."
+_ALSO_SHOWN = ("test/ap", "test/auc", "test/historical/ap", "test/mrr", "test/mae", "test/rmse")
+_MEASURES = (
+    *("fidelity@0.2", "best_fidelity", "best_sparsity", "aufsc"),
+    *("agreement@0.2", "change@0.1", "precision", "stability"),
+)
+_CONTROL = {"model": "(control)"}
+
+
+def tables_of(trials: list[Trial]) -> list[Table]:
+    """Those that have something to show. The first holds the main result."""
+    tables = [_accuracy(trials), _differences(trials), _explainers(trials), _speed(trials)]
+    if len(trials) > 1:
+        tables += _side_by_side(trials)
+    return [table for table in tables if table.figures]
+
+
+def cautions(trials: list[Trial], tables: list[Table]) -> list[str]:
+    found = []
+    for key in trials[0].labels:
+        values = ", ".join(dict.fromkeys(as_text(trial.labels[key]) for trial in trials))
+        what = "the data's content" if key == "data.hash" else key
+        found.append(f"The runs differ in {what} ({values}), so each is compared on its own.")
+    for trial in trials:
+        seeds = {frozenset(run.config["seed"] for run in one.runs) for one in trial.settings}
+        if len(seeds) > 1:
+            found.append("The settings were not all run with the same seeds.")
+    paired = sum(len(table.rows) for table in tables if table.name == "differences")
+    if paired < sum(len(trial.settings) for trial in trials if len(trial.settings) > 1):
+        found.append("Some runs were tested on other queries than the best, and have no interval.")
+    return list(dict.fromkeys(found))
+
+
+def every_run(results: Sequence[Result], trials: list[Trial]) -> Table:
+    keys = [*trials[0].labels, *trials[0].settings[0].labels]
+    own = [key for key in keys if any(key in result.config for result in results)]
+    named = [f"{group}.name" for group in ("data", "protocol", "model")]
+    rows = [
+        (
+            {"run": run.name} | {key: run.config.get(key) for key in (*named, *own, "seed")},
+            run.metrics,
+        )
+        for run in results
+    ]
+    return Table("runs", "Every run", "", rows)
+
+
+def _accuracy(trials: list[Trial]) -> Table:
+    rows = []
+    for trial in trials:
+        metric, best = trial.metric, trial.best
+        keys = [f"val/{metric}", f"test/{metric}", f"control/{metric}", *_ALSO_SHOWN]
+        for setting in trial.settings:
+            mark = "*" if setting is best and len(trial.settings) > 1 else None
+            figures = {"best": mark, **_estimates(setting, keys), "seeds": len(setting.runs)}
+            rows.append((trial.labels | setting.labels, figures))
+    return Table("accuracy", "Accuracy", f"{_SPREAD} * marks the best on validation.", rows)
+
+
+def _differences(trials: list[Trial]) -> Table:
+    rows = []
+    for trial in trials:
+        found, column = differences(trial), f"test/{trial.metric}"
+        if found:
+            rows.append(
+                (
+                    trial.labels | trial.best.labels,
+                    dict.fromkeys([column, "low", "high"]) | {"is": "the best"},
+                )
+            )
+        for setting, (value, low, high) in found.items():
+            figures = {column: Estimate(value), "low": Estimate(low), "high": Estimate(high)}
+            verdict = "higher" if low > 0 else "lower" if high < 0 else "unclear"
+            rows.append((trial.labels | setting.labels, figures | {"is": verdict}))
+    note = (
+        f"Paired 95% intervals from {RESAMPLES:,} draws of the test set. They cover its sampling, "
+        "and not the spread over seeds."
+    )
+    return Table("differences", "Differences from the best on validation", note, rows)
+
+
+def _explainers(trials: list[Trial]) -> Table:
+    rows = [
+        (
+            trial.labels | setting.labels | one.labels,
+            _estimates(one, _MEASURES) | {"ms per query": _scaled(one, "seconds_per_query", 1e3)},
+        )
+        for trial in trials
+        for setting in trial.settings
+        for one in setting.explainers
+    ]
+    note = f"{_SPREAD} Compare explainers on one model, beside recent and random."
+    return Table("explainers", "Explainers", note, rows)
+
+
+def _speed(trials: list[Trial]) -> Table:
+    rows = [
+        (
+            trial.labels | setting.labels,
+            {
+                "training events per s": setting.estimate("speed/train_events_per_s"),
+                "µs per training event": _training_time(setting),
+                "µs per prediction": _scaled(setting, "speed/predict_seconds_per_query", 1e6),
+            },
+        )
+        for trial in trials
+        for setting in trial.settings
+    ]
+    return Table("speed", "Speed", f"{_SPREAD} Jobs that share a machine slow each other.", rows)
+
+
+def _side_by_side(trials: list[Trial]) -> list[Table]:
+    """As papers print them: a column for each data set, protocol or shift."""
+
+    def across(name: str, title: str, cells: Callable[[Trial], list[tuple[Labels, Any]]]) -> Table:
+        rows: dict[tuple[Any, ...], dict[str, Any]] = {}
+        for trial in trials:
+            for labels, cell in cells(trial):
+                row = rows.setdefault(tuple(labels.items()), {}) if cell else {}
+                row[described(trial.labels) or "plain"] = cell
+        ordered = sorted(rows, key=lambda labels: dict(labels) == _CONTROL)
+        return Table(f"{name}_by_data", title, _SPREAD, [(dict(k), rows[k]) for k in ordered])
+
+    def accuracy(metric: str) -> Table:
+        return across(
+            metric.replace("/", "_"),
+            f"test/{metric}",
+            lambda trial: [
+                *((one.labels, one.estimate(f"test/{metric}")) for one in trial.settings),
+                (_CONTROL, trial.best.estimate(f"control/{metric}")),
+            ],
+        )
+
+    def explainers(measure: str) -> Table:
+        return across(
+            measure,
+            f"Explainers' {measure}",
+            lambda trial: [
+                (setting.labels | one.labels, one.estimate(measure))
+                for setting in trial.settings
+                for one in setting.explainers
+            ],
+        )
+
+    return [
+        *map(accuracy, dict.fromkeys([*(trial.metric for trial in trials), "auc"])),
+        *map(explainers, ("best_fidelity", "aufsc", "stability")),
+        across(
+            "time",
+            "Microseconds per training event",
+            lambda trial: [(one.labels, _training_time(one)) for one in trial.settings],
+        ),
+    ]
+
+
+def _estimates(source: Setting | Explained, keys: Iterable[str]) -> dict[str, Any]:
+    return {key: source.estimate(key) for key in keys}
+
+
+def _scaled(source: Setting | Explained, key: str, factor: float) -> Estimate | None:
+    found = source.estimate(key)
+    return found and Estimate(found.mean * factor, found.spread and found.spread * factor)
+
+
+def _training_time(setting: Setting) -> Estimate | None:
+    rates = [run.metrics.get("speed/train_events_per_s") for run in setting.runs]
+    return Estimate.of([1e6 / rate for rate in rates if rate])
