@@ -59,3 +59,13 @@ def trained(tmp_path_factory):
         return folder
 
     return run
+
+
+@pytest.fixture(scope="session")
+def messages(tmp_path_factory):
+    """A CSV file of events. Do not change it."""
+    from tests.messages import messages_table
+
+    path = tmp_path_factory.mktemp("table") / "messages.csv"
+    messages_table().to_csv(path, index=False)
+    return path

@@ -50,6 +50,7 @@ def study_events(
 
     explanations, resampled = {}, {}
     for name, explainer in {**explainers, **CONTROLS}.items():
+        torch.default_generator.manual_seed(data.seed)  # whichever explainers came before
         explainer.fit(training_cases)
         ranking = Ranking.of(explainer, cases)
         explanations[name] = ranking.explanation(name, data.past, links.time, queries)

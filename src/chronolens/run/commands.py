@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING
 
 import chronolens
 from chronolens.errors import ConfigError, require
-from chronolens.run.folder import RunFolder
+from chronolens.run.folder import RunFolder, making
 from chronolens.run.terminal import say, show
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from chronolens.run.saved import Run
 
 SHOWN_ROWS, SHOWN_QUERIES, SHOWN_REASONS = 50, 10, 8
 
@@ -25,17 +27,18 @@ def evaluate(arguments: Sequence[str]) -> None:
     ]
     options = _options(own, ["run"], ["out", "hydra.run.dir"])
     source = RunFolder.finished(options["run"])
+    given = options.get("out") or options.get("hydra.run.dir")
     default = f"outputs/{datetime.now():%Y-%m-%d_%H-%M-%S}_evaluate"
-    out = Path(options.get("out") or options.get("hydra.run.dir") or default).expanduser()
-    from chronolens.run.evaluate import evaluate_run
+    with making(Path(given or default), new=not given) as out:
+        from chronolens.run.evaluate import evaluate_run
 
-    evaluate_run(source, [argument for argument in arguments if argument not in own], out)
+        evaluate_run(source, [argument for argument in arguments if argument not in own], out)
 
 
 def predict(arguments: Sequence[str]) -> None:
-    options = _options(arguments, ["run", "queries"], ["events", "out"])
+    options = _options(arguments, ["run", "queries"], ["events", "out", "device"])
     out = _new_file(options)
-    answers = chronolens.load(options["run"]).predict(options["queries"], options.get("events"))
+    answers = _load(options).predict(options["queries"], options.get("events"))
     if out:
         _save(answers, out)
         return
@@ -45,10 +48,11 @@ def predict(arguments: Sequence[str]) -> None:
 
 
 def explain(arguments: Sequence[str]) -> None:
-    options = _options(arguments, ["run", "queries"], ["events", "explainer", "out"])
+    options = _options(arguments, ["run", "queries"], ["events", "explainer", "out", "device"])
     out = _new_file(options)
-    run = chronolens.load(options["run"])
-    why = run.explain(options["queries"], options.get("explainer"), options.get("events"))
+    why = _load(options).explain(
+        options["queries"], options.get("explainer"), options.get("events")
+    )
     scores = why.to_frame("nodes" if why.events.empty and not why.nodes.empty else "events")
     if out:
         _save(scores, out)
@@ -74,11 +78,16 @@ def _options(arguments: Sequence[str], required: list[str], optional: list[str])
             known = ", ".join(f"{option}=..." for option in required + optional)
             raise ConfigError(f"Cannot use '{argument}': the options are {known}")
         require(name not in options, f"{name}= is given twice")
-        options[name] = value
+        is_quoted = len(value) > 2 and value[0] == value[-1] and value[0] in "'\""
+        options[name] = value[1:-1] if is_quoted else value  # as train's values may be
     for name in required:
         require(name in options, f"{name}=... is missing: see --help")
     RunFolder.finished(options["run"])
     return options
+
+
+def _load(options: dict[str, str]) -> "Run":
+    return chronolens.load(options["run"], options.get("device", "cpu"))
 
 
 def _new_file(options: dict[str, str]) -> Path | None:

@@ -1,7 +1,8 @@
 """Predicting, recommending and explaining links with a finished run."""
 
+import math
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, cast
 
 import numpy as np
@@ -18,10 +19,14 @@ from chronolens.data.readers import read_later_events, read_queries
 from chronolens.data.readers.later import QueryTable
 from chronolens.data.schema import Schema
 from chronolens.errors import DataError, require
+from chronolens.explain.base import Explainer
 from chronolens.explain.case import Case
+from chronolens.explain.event_study import sample_cases
 from chronolens.explain.explanation import Explanation
 from chronolens.explain.ranking import Ranking, cases_of
+from chronolens.explain.settings import StudySettings
 from chronolens.graph import History, Links, Queries
+from chronolens.run.plan import call
 from chronolens.run.saved import Run, Table
 
 BATCH_SIZE = 400
@@ -32,8 +37,9 @@ class LinkRun(Run):
     def predict(self, queries: Table, events: Table | None = None) -> pd.DataFrame:
         read, links, past = self._read(queries, self._past(events))
         frame = read.frame
-        if np.isnan(read.time).all():
-            frame = frame.assign(time=_times(read, links))
+        if np.isnan(read.time).any():
+            frame = frame.copy()
+            frame[read.columns.get("time", "time")] = _times(read, links)
         return _with_scores(frame, self._logits(links, past.history))
 
     def recommend(
@@ -67,16 +73,21 @@ class LinkRun(Run):
         self, queries: Table, explainer: str | None = None, events: Table | None = None
     ) -> Explanation:
         name, method = self._explainer(explainer)
-        read, links, past = self._read(queries, self._past(events))
+        known = self._past(events)
+        read, links, past = self._read(queries, known)
         if not 0 < len(links) <= MAX_EXPLAINED:
             raise DataError(f"explain takes 1 to {MAX_EXPLAINED:,} queries, not {len(links):,}")
-        history, limit = past.history.to(self._device), self.config["explain"]["max_candidates"]
+        history, limit = past.history.to(self._device), self._study.max_candidates
         order = links.time.argsort(stable=True)
         cases = cases_of(self._model, history, links[order], limit, self.config["seed"])
         with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(self.config["seed"])
-            method.fit(lambda count: self._training_cases(past, count))
-            ranking = Ranking.of(method, cases)
+            torch.default_generator.manual_seed(self.config["seed"])
+            if events is not None:
+                method.fit(partial(self._training_cases, known))
+            elif name not in self._fitted:
+                method.fit(partial(self._training_cases, None))
+                self._fitted[name] = method
+            ranking = Ranking.of(self._fitted[name] if events is None else method, cases)
         asked = _asked(read, links).rename_axis("query").reset_index()
         logit = torch.cat([case.output.logit.cpu() for case in cases])
         asked = _with_scores(asked.iloc[order.numpy()], logit)
@@ -88,19 +99,32 @@ class LinkRun(Run):
             return Preparation.from_dict(self._manifest["fitted"]["preparation"])
 
     @cached_property
-    def _training_past(self) -> Past:
-        return cast(LinkData, self._training_data()).past
+    def _data(self) -> LinkData:
+        return cast(LinkData, self._training_data())
+
+    @cached_property
+    def _schema(self) -> Schema:
+        return Schema.load(self.path)
+
+    @cached_property
+    def _study(self) -> StudySettings:
+        return call(StudySettings, self.config["explain"], "explain")
+
+    @cached_property
+    def _fitted(self) -> dict[str, Explainer]:
+        """The explainers that have learned what they need from the run's own data."""
+        return {}
 
     def _past(self, events: Table | None) -> Past:
         if events is None:
-            return self._training_past
-        table = read_later_events(events, Schema.load(self.path))
+            return self._data.past
+        table = read_later_events(events, self._schema)
         return Past(History.of(self._preparation.stream(table)), table)
 
     def _read(self, queries: Table, past: Past) -> tuple[QueryTable, Links, Past]:
         """The queries as given, as links, and the past with their new nodes added."""
         read = read_queries(queries, past.table.schema)
-        time = np.where(np.isnan(read.time), past.table.time[-1] + self._spec.tick, read.time)
+        time = np.where(np.isnan(read.time), self._now(past), read.time)
         if read.schema.num_nodes > past.table.schema.num_nodes:
             table = replace(past.table, schema=read.schema, node_features=read.schema.node_features)
             past = replace(past, table=table)
@@ -110,6 +134,12 @@ class LinkRun(Run):
                 past = replace(past, history=History.of(stream))
         return read, as_links(read.src, read.dst, time), past
 
+    def _now(self, past: Past) -> float:
+        """One tick after the last event, on a time that the user can write."""
+        last, clock = past.table.time[-1], past.table.schema.clock
+        tick = math.ceil(self._spec.tick) if clock.kind == "integer" else self._spec.tick
+        return float(max(last + tick, np.nextafter(last, np.inf)))
+
     @torch.no_grad()
     def _logits(self, links: Links, history: History) -> Tensor:
         """Works in time order, then restores the caller's."""
@@ -118,17 +148,19 @@ class LinkRun(Run):
             logit[rows] = self._model(Queries.of(links[rows]).to(self._device), history).logit.cpu()
         return logit
 
-    def _training_cases(self, past: Past, count: int) -> list[Case]:
-        """From the events of the training period, or from all if the history has none of it."""
-        table, rng = past.table, np.random.default_rng(EVALUATION_SEED)
-        training_end = self._manifest["fitted"]["training_end"]
-        end = table.time.searchsorted(training_end, "right") or len(table)
-        chosen = np.sort(rng.permutation(end)[: max(count // 2, 1)])
-        true = as_links(table.src[chosen], table.dst[chosen], table.time[chosen])
-        false = RandomDestinations(np.unique(table.dst[:end]), None).draw(true, 1, rng)
-        links = Links.cat([true[:, None], false], dim=1).flatten()
-        history = past.history.to(self._device)
-        return cases_of(self._model, history, links, self.config["explain"]["max_candidates"])
+    def _training_cases(self, given: Past | None, count: int) -> list[Case]:
+        """Those that the run's study had. Of a given history, the training period, or all of it if
+        it has none of that."""
+        if given is None:
+            history, examples = self._data.training_history, self._data.examples("train").links
+        else:
+            table, training_end = given.table, self._manifest["fitted"]["training_end"]
+            part = slice(table.time.searchsorted(training_end, "right") or None)
+            true = as_links(table.src[part], table.dst[part], table.time[part])
+            sampler = RandomDestinations(np.unique(table.dst[part]), None)
+            false = sampler.draw(true, 1, np.random.default_rng(EVALUATION_SEED))
+            history, examples = given.history, Links.cat([true[:, None], false], dim=1)
+        return sample_cases(self._model, history.to(self._device), examples, count, self._study)
 
 
 def _times(read: QueryTable, links: Links) -> np.ndarray:
@@ -139,12 +171,12 @@ def _times(read: QueryTable, links: Links) -> np.ndarray:
     times = read.frame[read.columns["time"]].to_numpy(dtype=object, copy=True)
     if now.any():
         times[now] = pd.Series(read.schema.clock.format(links.time.numpy()[now])).astype(object)
-    return times
+    return pd.Series(times).infer_objects().to_numpy()
 
 
 def _asked(read: QueryTable, links: Links) -> pd.DataFrame:
     ends = {"src": read.schema.node_ids(read.src), "dst": read.schema.node_ids(read.dst)}
-    return pd.DataFrame(ends | {"time": _times(read, links)}).infer_objects()
+    return pd.DataFrame(ends | {"time": _times(read, links)})
 
 
 def _with_scores(frame: pd.DataFrame, logit: Tensor) -> pd.DataFrame:

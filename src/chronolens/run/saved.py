@@ -13,12 +13,17 @@ from chronolens.errors import ConfigError, DataError, require
 from chronolens.explain.base import Explainer
 from chronolens.explain.explanation import Explanation
 from chronolens.graph import DataSpec
+from chronolens.models.base import Model
 from chronolens.run.config import composed
 from chronolens.run.folder import RunFolder
 from chronolens.run.moved import relocated
-from chronolens.run.plan import build_data, build_explainers, build_model
+from chronolens.run.plan import Config, build_data, build_explainers, build_model
 
 Table = pd.DataFrame | str | Path
+_SECTIONS = (
+    *("model", "data", "protocol", "negatives", "explainer", "explain"),
+    *("stages", "optimizer", "trainer", "logger"),
+)
 
 
 class Run:
@@ -27,15 +32,11 @@ class Run:
 
     def __init__(self, folder: RunFolder, device: str = "cpu") -> None:
         self.path = folder.path
-        self.config = relocated(folder.config(), folder.path)
+        self.config = saved_config(folder)
         self.metrics = folder.metrics()
         self._folder, self._manifest, self._device = folder, folder.manifest(), _usable(device)
-        with folder.reading("run.json"):
-            self._spec = DataSpec(**self._manifest["spec"])
-        with torch.random.fork_rng(devices=[]):  # the caller's random stream is not ours to use
-            self._model: Any = build_model(self.config, self._spec)
-        folder.load_weights(self._model)
-        self._model.to(self._device).eval()
+        self._spec, model = saved_model(folder, self.config)
+        self._model: Any = model.to(self._device).eval()
 
     def predict(self, queries: Table, events: Table | None = None) -> pd.DataFrame:
         """The queries, with the model's answer to each."""
@@ -78,17 +79,37 @@ class Run:
             data = build_data(self.config, type(self._model))
         with self._folder.reading("run.json"):
             data.restore(self.path, self._manifest["fitted"])
+            data_hash = self._manifest["data_hash"]
         try:
             with no_downloads():
                 data.load()
         except DataError as error:
             raise DataError(f"{error}\nPass the history as `events` to do without it") from None
-        if data.digest != self._manifest["data_hash"]:
+        if data.digest != data_hash:
             raise DataError(
                 f"{self.config['data'].get('path') or self.config['data']['name']} has changed "
                 "since this run was trained. To use it as it is now, pass it as `events`"
             )
         return data
+
+
+def saved_config(folder: RunFolder) -> Config:
+    """With the paths of data files that were moved along with the folder put right."""
+    with folder.reading("config.yaml"):
+        config = folder.config()
+        for section in _SECTIONS:
+            config[section] = dict(config[section])
+        return relocated(config, folder.path)
+
+
+def saved_model(folder: RunFolder, config: Config) -> tuple[DataSpec, Model]:
+    """The model with its best weights, and the sizes that it was built for."""
+    with folder.reading("run.json"):
+        spec = DataSpec(**folder.manifest()["spec"])
+    with torch.random.fork_rng(devices=[]):  # the caller's random stream is not ours to use
+        model = build_model(config, spec)
+    folder.load_weights(model)
+    return spec, model
 
 
 def _usable(device: str) -> torch.device:

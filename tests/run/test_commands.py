@@ -1,0 +1,129 @@
+"""chronolens evaluate, predict and explain."""
+
+import shutil
+
+import pandas as pd
+import pytest
+
+import chronolens
+from chronolens.run.cli import main
+from tests.messages import HOSTILE, contents, messages_table, on, read_exactly
+from tests.small import metrics_of, untimed
+
+
+@pytest.fixture
+def run(trained, messages, tmp_path, monkeypatch, capsys):
+    """The tests work in a folder of their own, which holds queries.csv."""
+    folder = trained(*on(messages))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "200")
+    pd.DataFrame({"from": HOSTILE, "to": "hub"}).to_csv("queries.csv", index=False)
+    capsys.readouterr()
+    return folder
+
+
+@pytest.fixture
+def refusal(capsys):
+    def of(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main(arguments)
+        assert stop.value.code == 1
+        return capsys.readouterr().err
+
+    return of
+
+
+@pytest.mark.parametrize("command", ["predict", "explain"])
+def test_names_stay_text_in_the_terminal(run, command, capsys, tmp_path):
+    with (tmp_path / "queries.csv").open("a") as file:
+        file.write("\x1b[2Jwipe,hub\n")
+    main([command, f"run={run}", "queries=queries.csv"])
+    printed = capsys.readouterr()
+    assert all(name in printed.out for name in HOSTILE) and "probability" in printed.out
+    assert "\x1b" not in printed.out + printed.err and r"\x1b[2Jwipe" in printed.out
+
+
+@pytest.mark.parametrize("command", ["predict", "explain"])
+def test_parquet_is_exact_and_csv_runs_no_formula(run, command):
+    for out in ("a.parquet", "new/a.csv"):
+        main([command, f"run={run}", "queries=queries.csv", f"out={out}"])
+    expected = getattr(chronolens.load(run), command)("queries.csv")
+    expected = expected if command == "predict" else expected.to_frame()
+    pd.testing.assert_frame_equal(pd.read_parquet("a.parquet"), expected)
+    source = "from" if command == "predict" else "src"
+    assert "=1+1" in set(expected[source])
+    assert read_exactly("new/a.csv")[source].equals(expected[source].replace("=1+1", "'=1+1"))
+
+
+def test_events_and_explainer_are_used(run):
+    messages_table().head(3).assign(From="$x$", To="newcomer").to_csv("later.tsv", sep="\t")
+    options = ["events=later.tsv", "explainer=recent", "out=a.parquet"]
+    main(["explain", f"run='{run}'", "queries=queries.csv", *options])
+    events = pd.read_parquet("a.parquet")
+    assert list(events["dst"]) == ["newcomer"] * 3 and events["score"].max() == -60
+
+
+def test_a_long_answer_is_cut_with_a_hint(run, messages, capsys):
+    main(["predict", f"run={run}", f"queries={messages}"])
+    assert "first 50 of 400: pass out=FILE" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("command", ["predict", "explain"])
+def test_no_file_is_overwritten(run, command, messages, tmp_path, refusal):
+    (tmp_path / "link.csv").symlink_to(tmp_path / "absent.csv")
+    before = contents(tmp_path) | contents(run) | contents(messages.parent)
+    for out in ("queries.csv", "link.csv", messages, run / "predictions.parquet"):
+        assert "exists" in refusal(command, f"run={run}", "queries=queries.csv", f"out={out}")
+    assert contents(tmp_path) | contents(run) | contents(messages.parent) == before
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("predict run={run}", "queries=... is missing"),
+        ("predict run={run} queries=queries.csv explainer=self", "the options are run="),
+        ("predict run={run} queries=queries.csv queries=queries.csv", "given twice"),
+        ("predict run={run} queries=absent.csv", "absent.csv does not exist"),
+        ("predict run={run} queries=queries.csv out=a.xlsx", "end it in .parquet"),
+        ("predict run={run} queries=queries.csv out=queries.csv/a.csv", "Cannot write"),
+        ("predict run={run} queries=queries.csv device=quantum", "Cannot use device"),
+        ("explain run=. queries=queries.csv", "not a run folder"),
+        ("explain run={run} queries=queries.csv explainer=none", "choose one of"),
+        ("evaluate", "run=... is missing"),
+        ("evaluate run={run} out={run}", "is not empty"),
+        ("evaluate run={run} out=queries.csv", "Cannot make the folder"),
+        ("evaluate run={run} model.width=4", "evaluate cannot change model.width"),
+        ("evaluate run={run} trainer.max_epochs=4", "evaluate cannot change"),
+        ("evaluate run={run} explain.num_querys=4", "did you mean explain.num_queries"),
+        ("evaluate run={run} protocol=dyglib,default", "takes one value"),
+        ("evaluate run={run} protocol=strict", "There is no protocol=strict"),
+        ("evaluate run={run} trainer.accelerator=quantum", "Lightning cannot use"),
+        ("evaluate run={run} data.path=queries.csv", "queries.csv"),
+    ],
+)
+def test_a_wrong_command_says_why_and_leaves_nothing(run, arguments, message, refusal, tmp_path):
+    assert message in refusal(*arguments.format(run=run).split())
+    assert [path.name for path in tmp_path.iterdir()] == ["queries.csv"]
+
+
+def test_evaluate_repeats_the_figures_in_a_new_usable_folder(run, messages, tmp_path, refusal):
+    before = contents(run)
+    main(["evaluate", f"run={run}", f"data.path={shutil.copy(messages, 'moved (1).csv')}"])
+    (again,) = (tmp_path / "outputs").iterdir()
+    assert untimed(metrics_of(again)) == untimed(metrics_of(run))
+    assert contents(run) == before and (again / "report.html").exists()
+    first, second = (chronolens.load(folder).predict("queries.csv") for folder in (run, again))
+    assert first.equals(second)
+
+    messages_table().head(399).to_csv("moved (1).csv", index=False)
+    assert "The data has changed" in refusal("evaluate", f"run={again}")
+
+
+def test_evaluate_takes_another_protocol_explainer_and_shift(run, tmp_path, capsys):
+    options = ["explainer.pgexplainer.num_steps=3", "explainer=[pbone,pgexplainer]"]
+    main(["evaluate", f"run={run}", *options, "protocol=dyglib", "data.shift=0.5", "out=again"])
+    metrics = metrics_of(tmp_path / "again")
+    assert {"explain/pbone/aufsc", "explain/pgexplainer/aufsc"} <= metrics.keys()
+    assert "explain/self/aufsc" not in metrics and metrics["test/ap"] != metrics_of(run)["test/ap"]
+    assert pd.read_parquet("again/explanations.parquet")["added"].any()
+    assert "trained with protocol.held_out_nodes=0.0" in capsys.readouterr().err

@@ -1,0 +1,150 @@
+"""Opening a run folder: moved, damaged, too new, or made to run something."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+import torch
+import yaml
+
+import chronolens
+from chronolens.data import download
+from chronolens.errors import ChronolensError, DataError, RunFolderError
+from chronolens.run.config import composed
+from chronolens.run.train import train
+from tests.messages import contents, messages_table, on
+from tests.small import SMALL_RUN
+
+QUERY = pd.DataFrame({"src": ["alice"], "dst": ["hub"]})
+TABLE = messages_table()
+
+
+@pytest.fixture
+def folder(trained, messages, tmp_path):
+    return shutil.copytree(trained(*on(messages)), tmp_path / "run")
+
+
+def edit_config(folder, change):
+    config = yaml.safe_load((folder / "config.yaml").read_text())
+    change(config)
+    (folder / "config.yaml").write_text(yaml.safe_dump(config))
+
+
+def test_a_project_that_was_moved_works_in_a_new_process(messages, tmp_path):
+    old, new = tmp_path / "old", tmp_path / "new place, é"
+    (old / "tables").mkdir(parents=True)
+    shutil.copy(messages, old / "tables")
+    train(composed([*SMALL_RUN, *on(old / "tables/messages.csv", "model=sig")]), old / "out/run")
+    old.rename(new)
+    before = contents(new)
+    options = [f"run={new}/out/run", f"queries={new}/out/run/predictions.parquet", "out=a.parquet"]
+    program = [sys.executable, "-c", "from chronolens.run.cli import main; main()"]
+    environment = os.environ | {"CHRONOLENS_CACHE": str(tmp_path / "cache")}
+    subprocess.run([*program, "predict", *options], cwd=tmp_path, env=environment, check=True)
+
+    evaluated = pd.read_parquet(new / "out/run/predictions.parquet")
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "a.parquet"), evaluated, atol=2e-5)
+    assert contents(new) == before
+    assert not (tmp_path / "cache/stages").exists()  # the confounders were not fitted again
+
+
+def test_absent_or_edited_data_is_refused_and_events_stand_in(folder, tmp_path):
+    expected = chronolens.load(folder).predict(QUERY)
+    edit_config(folder, lambda config: config["data"].update(path=str(tmp_path / "table.csv")))
+    with pytest.raises(DataError, match=r"table\.csv does not exist\n.*`events`"):
+        chronolens.load(folder).predict(QUERY)
+    TABLE.head(399).to_csv(tmp_path / "table.csv", index=False)
+    with pytest.raises(DataError, match="has changed since this run was trained"):
+        chronolens.load(folder).predict(QUERY)
+    assert chronolens.load(folder).predict(QUERY, TABLE).equals(expected)
+
+
+def test_predicting_never_downloads(folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("CHRONOLENS_DATA", str(tmp_path / "data"))
+    monkeypatch.setattr(download, "_download", lambda *_: pytest.fail("it downloads"))
+    edit_config(folder, lambda config: config.update(data=composed(["data=uci"])["data"]))
+    with pytest.raises(DataError, match="is absent"):
+        chronolens.load(folder).predict(QUERY)
+
+
+NEEDED = ["run.json", "config.yaml", "metrics.json", "best.ckpt", "schema.json", "nodes.parquet"]
+DAMAGE = {
+    "gone": lambda path: path.unlink(),
+    "empty": lambda path: path.write_bytes(b""),
+    "cut short": lambda path: path.write_bytes(path.read_bytes()[: path.stat().st_size // 3]),
+    "noise": lambda path: path.write_bytes(bytes(range(256)) * 9),
+    "a list": lambda path: path.write_text("[1, 2]"),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("name", NEEDED)
+def test_a_damaged_folder_is_refused_in_one_line(folder, name, damage):
+    DAMAGE[damage](folder / name)
+    with pytest.raises(RunFolderError) as error:
+        chronolens.load(folder).predict(QUERY, TABLE)
+    assert str(folder) in str(error.value) and "\n" not in str(error.value)
+
+
+def test_a_flipped_bit_in_a_weight_is_noticed(folder):
+    weights = torch.load(folder / "best.ckpt", weights_only=True)["state_dict"].values()
+    saved = bytearray((folder / "best.ckpt").read_bytes())
+    saved[saved.index(max(weights, key=torch.numel).numpy().tobytes()) + 8] ^= 1
+    (folder / "best.ckpt").write_bytes(saved)
+    with pytest.raises(RunFolderError, match=r"damaged: best\.ckpt"):
+        chronolens.load(folder)
+
+
+@pytest.mark.parametrize("key", ["format", "kind", "spec", "data_hash", "fitted"])
+def test_an_incomplete_manifest_is_refused(folder, key):
+    manifest = json.loads((folder / "run.json").read_text())
+    del manifest[key]
+    (folder / "run.json").write_text(json.dumps(manifest))
+    with pytest.raises(RunFolderError, match=r"damaged: run\.json"):
+        chronolens.load(folder).predict(QUERY)
+
+
+def test_a_newer_format_asks_for_an_upgrade(folder):
+    (folder / "run.json").write_text(json.dumps({"format": 99}))
+    with pytest.raises(RunFolderError, match=r"has format 99.*upgrade"):
+        chronolens.load(folder)
+
+
+def test_what_is_no_run_is_refused(folder):
+    for path in (folder.parent, folder / "best.ckpt", folder / "absent", "x" * 5000):
+        with pytest.raises(RunFolderError, match="not a run folder"):
+            chronolens.load(path)
+
+
+def test_a_checkpoint_cannot_run_code(folder, tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    torch.save({"state_dict": Trap()}, folder / "best.ckpt")
+    with pytest.raises(RunFolderError, match=r"best\.ckpt"):
+        chronolens.load(folder)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("key", ["model", "data", "data.reader", "explainer.self"])
+def test_a_config_cannot_call_just_any_class(folder, tmp_path, key):
+    """A ZipFile has a `read` method, as a reader does, and makes a file when it is built."""
+
+    def change(config):
+        node = {"_target_": "zipfile.ZipFile", "file": str(tmp_path / "ran"), "mode": "w"}
+        if key == "data.reader":
+            config["data"] = {"_target_": config["data"]["_target_"], "name": "a", "reader": node}
+        elif key == "explainer.self":
+            config["explainer"]["self"] = node
+        else:
+            config[key] |= node
+
+    edit_config(folder, change)
+    with pytest.raises(ChronolensError, match=f"{key}: .*ZipFile"):
+        chronolens.load(folder).explain(QUERY)
+    assert not (tmp_path / "ran").exists()
