@@ -1,5 +1,7 @@
 """The MLP-Mixer over a node's last events, shared by GraphMixer and SIG."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -25,11 +27,24 @@ class MixerLayer(nn.Module):
         """[M, N, d], [M, N] -> [M, N, d]. A token without weight reaches no other."""
         visible = self.event_norm(tokens) * weight.unsqueeze(-1)
         tokens = tokens + _across(self.event_out, F.gelu(_across(self.event_in, visible)))
-        update = self.channel_out(F.gelu(self.channel_in(self.channel_norm(tokens))))
+        update = _skipping_padding(self._mix_channels, tokens, weight)
         if self.training and self.dropout:
             # One mask for all of a node's events: a mask per event costs as much as the layer.
             return tokens.addcmul(update, F.dropout(torch.ones_like(update[:, :1]), self.dropout))
         return tokens + update
+
+    def _mix_channels(self, tokens: Tensor) -> Tensor:
+        return self.channel_out(F.gelu(self.channel_in(self.channel_norm(tokens))))
+
+
+def _skipping_padding(layer: Callable[[Tensor], Tensor], tokens: Tensor, weight: Tensor) -> Tensor:
+    """Applies `layer` to each token that has weight. Counting those would make a GPU wait for the
+    host and would split a compiled graph, so there it takes the padding too."""
+    if not tokens.is_cpu or torch.compiler.is_compiling():
+        return layer(tokens)
+    flat, real = tokens.flatten(0, 1), weight.flatten().nonzero().squeeze(1)
+    found = layer(flat.index_select(0, real))
+    return found.new_zeros(flat.shape).index_add_(0, real, found).view_as(tokens)
 
 
 def _across(layer: nn.Linear, tokens: Tensor) -> Tensor:
