@@ -6,4 +6,5 @@ name: null  # the folder's
 group: null  # in a sweep, the sweep's folder
 tags: []
 pictures: 8  # of explained predictions
+report: true  # report.html
 log_model: false  # best.ckpt and what is needed to load it, as an artifact

@@ -1,10 +1,12 @@
 """What W&B gets beside the figures: curves, explained predictions and the report."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from PIL import Image
 
 from chronolens.explain.explanation import Explanation, Findings
 from chronolens.report.compare.curves import curve_points
@@ -47,10 +49,21 @@ def log_report(run: Any, report: Path) -> None:
     run.log({REPORT: wandb.Html(report.read_text("utf-8"), inject=False, data_is_not_path=True)})
 
 
+def log_model(run: Any, files: Iterable[Path]) -> None:
+    import wandb
+
+    artifact = wandb.Artifact(f"model-{run.id}", type="model")
+    for file in files:
+        artifact.add_file(str(file))
+    run.log_artifact(artifact)
+
+
 def _picture(why: Explanation, query: int) -> Any:
     import wandb
 
-    return wandb.Image(why.plot(query), caption=f"query {query}, by {why.explainer}")
+    png = BytesIO()  # W&B does not take a subclass of matplotlib's Figure
+    why.plot(query).savefig(png, format="png")
+    return wandb.Image(Image.open(png), caption=f"query {query}, by {why.explainer}")
 
 
 def _plain(queries: pd.DataFrame) -> list[list[Any]]:

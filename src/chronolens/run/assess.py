@@ -10,6 +10,7 @@ from chronolens.report.html import write_report
 from chronolens.run.folder import RunFolder, replacing
 from chronolens.run.plan import Plan
 from chronolens.run.terminal import say, show_results
+from chronolens.run.tracking import log_media, log_results
 from chronolens.run.trainers import build_trainer
 from chronolens.tasks.base import Task
 
@@ -46,13 +47,14 @@ def assess(
             description=plan.data.describe(),
             control=task.control,
         )
-    logger.log_metrics(metrics)
+    log_results(logger, metrics)
     folder.finish(metrics)
 
     show_results(metrics, plan.config["model"].get("name", "model"), task.control)
     if findings.caveat:
         say(findings.caveat)
     say(f"Saved in {folder.path}: open {folder.report.name}")
+    log_media(logger, findings, folder)
     return metrics
 
 

@@ -19,9 +19,13 @@ from chronolens.errors import RunFolderError
 
 FORMAT = 1
 _LIBRARIES = ("chronolens", "torch", "lightning", "numpy", "pandas", "pyarrow", "scikit-learn")
+_MODEL = (
+    *("run.json", "config.yaml", "metrics.json", "best.ckpt"),
+    *("schema.json", "nodes.parquet", "node_features.parquet"),
+)
 _WRITTEN = (
-    *("config.yaml", "metrics.json", "schema.json", "best.ckpt", "last.ckpt", "curves.csv"),
-    *("nodes.parquet", "node_features.parquet", "predictions.parquet", "explanations.parquet"),
+    *_MODEL,
+    *("last.ckpt", "curves.csv", "predictions.parquet", "explanations.parquet"),
     *("node_explanations.parquet", "report.html", "error.txt", "csv/metrics.csv"),
 )
 
@@ -106,6 +110,10 @@ class RunFolder:
     @property
     def is_begun(self) -> bool:
         return (self.path / "run.json").exists() and (self.path / "config.yaml").exists()
+
+    def model_files(self) -> list[Path]:
+        """What `load` needs, beside the data."""
+        return [self.path / name for name in _MODEL if (self.path / name).exists()]
 
     @contextmanager
     def held(self) -> Iterator[None]:

@@ -4,16 +4,21 @@ import os
 import shlex
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from lightning.pytorch.loggers import CSVLogger, Logger
 
+from chronolens.callbacks import media
 from chronolens.errors import require
+from chronolens.explain.explanation import Findings
+from chronolens.run.folder import RunFolder
 from chronolens.run.terminal import say
 
 STEP = "trainer/global_step"
-_OWN = ("kind", "log_model", "pictures")
+_BY_STEP = ("train", "val", "speed")
+_OWN = ("kind", "log_model", "pictures", "report")
 _PASSED_ON = ("project", "entity", "mode", "name", "group", "tags", "notes", "job_type")
 _FINISH_SECONDS = 300
 
@@ -27,6 +32,11 @@ def check_logger(options: dict[str, Any]) -> None:
     require(options.get("mode") in modes, "logger.mode must be online, offline or disabled")
     pictures = options.get("pictures", 0)
     require(isinstance(pictures, int) and 0 <= pictures <= 200, "logger.pictures must be 0 to 200")
+    for name in ("log_model", "report"):
+        require(isinstance(options.get(name, True), bool), f"logger.{name} must be true or false")
+    require(isinstance(options.get("tags", []), list), "logger.tags must be a list, such as [a,b]")
+    if options["kind"] == "wandb":
+        require(find_spec("wandb"), "wandb is not installed: install it, or pass logger=csv")
 
 
 @contextmanager
@@ -48,6 +58,27 @@ def tracking(config: dict[str, Any], folder: Path) -> Iterator[Logger]:
         run.finish(exit_code)
 
 
+def log_results(logger: Logger, metrics: Mapping[str, float]) -> None:
+    """The best epoch's figures go to W&B's summary only: they would bend the ends of its curves."""
+    if not isinstance(logger, WandbRun):
+        logger.log_metrics(metrics)
+        return
+    logger.log_metrics({k: v for k, v in metrics.items() if k.split("/")[0] not in _BY_STEP})
+    logger.use(lambda run: media.log_curves(run, metrics))
+    logger.use(lambda run: run.summary.update(dict(metrics)))
+
+
+def log_media(logger: Logger, findings: Findings, folder: RunFolder) -> None:
+    """Of a finished run."""
+    if not isinstance(logger, WandbRun):
+        return
+    if logger.options["log_model"]:
+        logger.use(lambda run: media.log_model(run, folder.model_files()))
+    if logger.options["report"]:
+        logger.use(lambda run: media.log_report(run, folder.report))
+    logger.use(lambda run: media.log_pictures(run, findings, logger.options["pictures"]))
+
+
 class WandbRun(Logger):
     """One W&B run. Lightning's WandbLogger would join a run that is still open, and lets W&B's
     errors end the training."""
@@ -57,7 +88,8 @@ class WandbRun(Logger):
     def __init__(self, config: dict[str, Any], folder: Path) -> None:
         super().__init__()
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-        self.options, self._run = config["logger"], None
+        self.options = config["logger"]
+        self._run: Any = None
         with self._guarded():
             mode = chosen_mode(self.options["mode"])
             try:
@@ -113,7 +145,7 @@ def chosen_mode(asked: str | None) -> str:
     mode = asked or wandb.setup().settings.mode
     if mode == "online" and not is_logged_in():
         if asked:
-            say("Warning: logger.mode=online needs `wandb login`, so this run is offline", True)
+            say("Warning: this run is offline: `wandb login` and `wandb online` first", error=True)
         return "offline"
     return str(mode)
 
@@ -127,10 +159,18 @@ def is_logged_in() -> bool:
         return False
 
 
+def _as_text(value: Any) -> Any:
+    """Hydra reads logger.group=2024 as a number."""
+    if isinstance(value, list):
+        return [str(item) for item in value]
+    return None if value is None else str(value)
+
+
 def _start(config: dict[str, Any], folder: Path, mode: str) -> Any:
     import wandb
 
     options = {name: value for name, value in config["logger"].items() if name in _PASSED_ON}
+    options = {name: _as_text(value) for name, value in options.items()}
     options |= {"mode": mode, "name": options.get("name") or folder.name}
     # A resumed run goes on with its online run. An offline one cannot be appended to.
     earlier = sorted(folder.glob("wandb/run-*/run-*.wandb")) if mode == "online" else []
@@ -139,6 +179,6 @@ def _start(config: dict[str, Any], folder: Path, mode: str) -> Any:
     settings = wandb.Settings(silent=True, console="off", finish_timeout=_FINISH_SECONDS)
     run = wandb.init(dir=folder, config=config, settings=settings, reinit="create_new", **options)
     run.define_metric(STEP, hidden=True)
-    for prefix in ("train", "val", "speed"):
+    for prefix in _BY_STEP:
         run.define_metric(f"{prefix}/*", step_metric=STEP)
     return run
