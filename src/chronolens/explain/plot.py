@@ -46,14 +46,13 @@ def plot_link(
     canvas.set(xlim=(0, WIDTH), ylim=(top + height, top))
     ends = " → ".join(shortened(query[end], 30) for end in ("src", "dst"))
     _write(canvas, complex(24, top + 24), ends, 18, ha="left", weight="bold")
-    _write(canvas, complex(24, top + 48), _summary(query), 13, ha="left", color=MUTED)
+    _write(canvas, complex(24, top + 48), _summary(query, explainer), 13, ha="left", color=MUTED)
     _draw_curve(canvas, scene.link, INK, 3, linestyle=_DOTS, capstyle="round")
     _draw_head(canvas, scene.link.head(0.68), INK)
     _write(canvas, scene.link.at(0.5), "?", 15, weight="bold", bbox=_CLEARING)
     colours = [*map(tone, scene.strength[:chosen]), *[UNCHOSEN] * (len(events) - chosen)]
     for edge in scene.edges:
-        count = sum(rank < chosen for rank in edge.ranks)
-        _draw_edge(canvas, edge, count, colours, scene.width(edge.ranks[0]) if count else 1.1)
+        _draw_edge(canvas, scene, edge, chosen, colours)
     for node in scene.nodes:
         if node.side:
             _draw_partner(canvas, node, colours[node.rank])
@@ -65,24 +64,26 @@ def plot_link(
         return figure
     timeline = figure.add_axes((0.08, 48 / height, 0.89, (below - 84) / height))
     _draw_timeline(timeline, events[::-1], colours[::-1])
-    _draw_legend(timeline, events, f"the top {chosen} of {len(events)} events by {explainer}")
+    _draw_legend(timeline, events, f"the top {chosen} of {len(events)} events")
     return figure
 
 
-def _summary(query: Mapping[Any, Any]) -> str:
+def _summary(query: Mapping[Any, Any], explainer: str) -> str:
     parts = [f"at {shortened(query['time'], 40)}", f"probability {query['probability']:.3f}"]
     if "label" in query:
         parts.append("it happened" if query["label"] else "it did not happen")
-    return "  ·  ".join(parts)
+    return "  ·  ".join([*parts, f"explainer={explainer}"])
 
 
-def _draw_edge(canvas: Axes, edge: Edge, count: int, colours: list[str], width: float) -> None:
-    """`count` of its events are chosen."""
-    _draw_curve(canvas, edge.curve, colours[edge.ranks[0]], width, ls="--" if edge.added else "-")
+def _draw_edge(canvas: Axes, scene: Scene, edge: Edge, chosen: int, colours: list[str]) -> None:
+    best, count = edge.ranks[0], sum(rank < chosen for rank in edge.ranks)
+    width = scene.width(best) if count else 1.1
+    _draw_curve(canvas, edge.curve, colours[best], width, ls="--" if edge.added else "-")
     for corners, rank in edge.heads:
         _draw_head(canvas, corners, colours[rank])
     if count:
-        _write(canvas, edge.label_at, edge.labels[count], 12, color=CHOSEN, bbox=_CLEARING)
+        style = {"color": CHOSEN, "weight": "bold"} if scene.stands_out(best) else {"color": MUTED}
+        _write(canvas, edge.label_at, edge.labels[count], 12, bbox=_CLEARING, **style)
 
 
 def _draw_end(canvas: Axes, node: Node) -> None:
@@ -124,7 +125,9 @@ def _draw_timeline(axes: Axes, events: pd.DataFrame, colours: list[str]) -> None
 def _draw_legend(axes: Axes, events: pd.DataFrame, chosen: str) -> None:
     entries = {
         "the link in question": Line2D([], [], color=INK, ls=_DOTS, lw=2.2, dash_capstyle="round"),
-        f"{chosen}, with ages; bolder scores higher": Line2D([], [], color=CHOSEN, linewidth=2.2),
+        f"{chosen}, with ages; the bolder, the higher the score": Line2D(
+            [], [], color=CHOSEN, linewidth=2.2
+        ),
         "other events": Line2D([], [], color=UNCHOSEN, linewidth=1.2),
     }
     if events["added"].any():

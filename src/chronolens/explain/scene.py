@@ -93,8 +93,8 @@ class Scene:
     nodes: list[Node]
     edges: list[Edge]  # worst first, so that the best are drawn on top
     height: float  # y runs from -height / 2 to height / 2
-    #: By rank, the score from 0 (the lowest) to 1. A sparsity may well choose events that score
-    #: nothing, and those must not look like reasons.
+    #: By rank, the score from 0 (the median, or below) to 1. A sparsity may well choose events that
+    #: score no more than the rest, and those must not look like reasons.
     strength: list[float]
 
     @classmethod
@@ -111,14 +111,14 @@ class Scene:
         link = Curve.loop(start, -80) if source == target else Curve.between(start, end)
         edges = _edges([(nodes[u], nodes[v]) for u, v in pairs], events)
         reach = max(abs(node.at.imag) + 34 * bool(node.side) for node in nodes.values())
-        score = np.nan_to_num(events["score"].to_numpy(float))
-        spread = np.ptp(score) if len(score) else 0
-        strength = (score - score.min()) / spread if spread else np.ones(len(score))
         drawn = list(dict.fromkeys(nodes.values()))
-        return cls(link, drawn, edges, 2 * max(reach, 100), strength.tolist())
+        return cls(link, drawn, edges, 2 * max(reach, 100), _strength(events["score"]))
 
     def width(self, rank: int) -> float:
         return 1.3 + 2.7 * self.strength[rank]
+
+    def stands_out(self, rank: int) -> bool:
+        return self.strength[rank] >= 0.2
 
 
 def chosen_count(count: int, sparsity: float) -> int:
@@ -144,6 +144,13 @@ def age_ticks(events: pd.DataFrame, count: int = 7) -> list[tuple[float, str]]:
             ticks.append(index)
     labelled = {by_age["age_label"].iloc[index]: float(ages[index]) for index in ticks}
     return [(age, label) for label, age in labelled.items()]
+
+
+def _strength(scores: pd.Series) -> list[float]:
+    score = np.nan_to_num(scores.to_numpy(float))
+    lead = (score - np.median(score)).clip(min=0) if len(score) else score
+    strength = lead / lead.max() if lead.any() else score == score[:1]  # most tie for the best
+    return [float(value) for value in strength]
 
 
 def _placed(source: Key, target: Key, pairs: list[tuple[Key, Key]]) -> dict[Key, Node]:

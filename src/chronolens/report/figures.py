@@ -45,11 +45,15 @@ class Score:
     validation: float | None
 
     @property
+    def of_head(self) -> bool:
+        return self.key.startswith("head/")
+
+    @property
     def words(self) -> list[str]:
         """The measure, then what it is measured on."""
         *subset, measure = self.key.split("/")
-        if subset[:1] == ["head"]:
-            subset = [f"of the {subset[1]} head alone"]
+        if self.of_head:
+            subset = [f"of the {subset[1]} head"]
         return [WORDS.get(part, part) for part in (measure, *subset)]
 
 
@@ -71,7 +75,7 @@ def scores(metrics: Metrics) -> list[Score]:
     keys = [key.removeprefix("test/") for key in metrics if key.startswith("test/")]
     return [
         Score(key, metrics[f"test/{key}"], metrics.get(f"control/{key}"), metrics.get(f"val/{key}"))
-        for key in sorted(keys, key=lambda key: (key.startswith("head/"), "/" in key))
+        for key in sorted(keys, key=lambda key: "/" in key)
     ]
 
 

@@ -1,0 +1,83 @@
+"""The picture of an explained link."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from matplotlib.text import Text
+
+from chronolens.errors import ConfigError
+from chronolens.explain.explanation import Explanation
+from chronolens.explain.scene import WIDTH, Scene, shortened
+from tests.messages import HOSTILE
+
+
+def events_of(pairs, scores=None):
+    """Best first; the event of rank r is r + 1 hours old."""
+    age = np.arange(1, len(pairs) + 1)
+    return pd.DataFrame(pairs, columns=["src", "dst"]).assign(
+        query=0,
+        score=-age if scores is None else scores,
+        age=age * 3600.0,
+        age_label=[f"{hours} h" for hours in age],
+        added=False,
+    )
+
+
+def explanation(src, dst, pairs):
+    asked = {"query": 0, "src": src, "dst": dst, "time": 9, "probability": 0.75}
+    return Explanation("self", pd.DataFrame([asked]), events_of(pairs))
+
+
+def test_names_stay_text_and_only_chosen_events_are_labelled():
+    names = HOSTILE[2:]
+    figure = explanation("$a$", "$b", [("$a$", name) for name in names]).plot(sparsity=0.3)
+    assert figure._repr_png_().startswith(b"\x89PNG")  # as TeX, $\frac$ would raise
+    texts = {text.get_text(): text for text in figure.axes[0].findobj(Text)}
+    assert not any(texts[name].get_parse_math() for name in [*names, "$a$ → $b"])
+    assert {text for text in texts if text.endswith(" h")} == {"1 h", "2 h"}
+
+
+@pytest.mark.parametrize("pairs", [[], [("a", "a")], [("a", "b"), ("b", "a"), ("c", "d")]])
+def test_empty_and_odd_explanations_can_be_drawn(pairs):
+    figure = explanation("a", "a", pairs).plot()
+    figure.draw_without_rendering()
+    assert len(figure.axes) == 1 + bool(pairs)
+
+
+def test_a_wrong_query_or_sparsity_is_refused():
+    why = explanation("a", "b", [])
+    with pytest.raises(ConfigError, match="Query 3 was not explained: choose one of 0"):
+        why.plot(3)
+    with pytest.raises(ConfigError, match="sparsity"):
+        why.plot(sparsity=20)
+
+
+NODE = st.integers(0, 1) | st.integers(0, 60)
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.lists(st.tuples(NODE, NODE), max_size=120), st.integers(0, 1), st.booleans())
+def test_every_event_is_drawn_once_and_no_nodes_collide(pairs, dst, bipartite):
+    scene = Scene.of(0, dst, events_of(pairs), bipartite)
+    assert sorted(rank for edge in scene.edges for rank in edge.ranks) == list(range(len(pairs)))
+    assert all(abs(a.at - b.at) > 25 for a, b in combinations(scene.nodes, 2))
+    assert all(0 < n.at.real < WIDTH and abs(n.at.imag) < scene.height / 2 for n in scene.nodes)
+
+
+def test_a_user_and_an_item_of_one_name_are_two_nodes():
+    assert len(Scene.of(1, 1, events_of([(1, 1)]), bipartite=True).nodes) == 2
+    assert len(Scene.of(1, 1, events_of([(1, 1)]), bipartite=False).nodes) == 1
+
+
+def test_an_event_that_scores_like_the_rest_does_not_stand_out():
+    scene = Scene.of("a", "b", events_of([("a", "b")] * 5, [4, 1e-9, 0, 0, -9]), False)
+    assert [scene.stands_out(rank) for rank in range(5)] == [True, False, False, False, False]
+
+
+def test_long_names_keep_both_ends_and_control_characters_show():
+    assert shortened("customer-0000000017", 11) == "custo…00017"
+    assert shortened("a\nb\u202e", 20) == r"a\nb\u202e"
