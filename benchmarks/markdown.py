@@ -1,0 +1,8 @@
+"""Tables as the docs show them."""
+
+from collections.abc import Iterable, Sequence
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    lines = ["| " + " | ".join(map(str, row)) + " |" for row in (header, *rows)]
+    print("", lines[0], "|---" * len(header) + "|", *lines[1:], sep="\n", flush=True)

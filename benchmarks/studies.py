@@ -1,0 +1,68 @@
+"""The runs behind docs/results.md."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+DATA = Path(os.environ.get("CHRONOLENS_DATA", "."))
+SHIFTS = (0.4, 0.6, 0.8)
+ABLATIONS = ("iid", "temporal", "structural", "confounders")
+PROTOCOLS = ("default", "dyglib", "sig_paper")
+RIVALS = ("tgn", "tgat", "gm_ori", "gm_50n", "dida", "sig")
+POST_HOC = ("attention", "pbone", "pgexplainer", "tgnnexplainer")
+
+
+@dataclass(frozen=True)
+class Study:
+    """One training for each seed, then further evaluations of its checkpoint."""
+
+    train: list[str]
+    evaluate: dict[str, list[str]] = field(default_factory=dict)
+
+
+def _dyglib(name: str) -> list[str]:
+    return ["data=dyglib", f"data.path={next(DATA.glob(f'dyglib/ml_{name}.csv*'), name)}"]
+
+
+def _shifted(*shares: float) -> dict[str, list[str]]:
+    quick = ["explainer=none", "protocol.mrr_queries=0"]
+    return {f"shift{share}": [f"data.shift={share}", *quick] for share in shares}
+
+
+def studies() -> dict[str, Study]:
+    """By name, most important first."""
+    bitcoin = DATA / "samples" / "soc-sign-bitcoinalpha.csv.gz"
+    sets = {name: _dyglib(name) for name in ("uci", "wikipedia", "enron", "USLegis")} | {
+        "mathoverflow": ["data=mathoverflow"],
+        "bitcoinalpha": ["data=events", f"data.path={bitcoin}", "data.time=3"],
+    }
+    uci, explained = [*sets["uci"], "protocol=dyglib"], "explainer=[self,pbone]"
+    found = {
+        f"{name}/sig_plus": Study(
+            [*data, "protocol=dyglib", explained], _shifted(*SHIFTS) if name == "uci" else {}
+        )
+        for name, data in sets.items()
+    }
+    for model in RIVALS:
+        later = _shifted(*SHIFTS)
+        if model in ("tgn", "tgat"):
+            later["explained"] = [f"explainer=[{','.join(POST_HOC)}]", "explain.max_candidates=20"]
+        found[f"uci/{model}"] = Study([*uci, f"experiment=with/{model}"], later)
+    found["collegemsg/sig"] = Study(["data=uci", "model=sig", explained])
+    found["planted/sig_plus"] = Study(["data=planted", explained])
+    found["noise/sig_plus"] = Study(["data=noise", "explainer=none"], _shifted(0.6))
+    for model in ("sig_plus", "sig"):
+        plain = [f"model={model}", "explainer=none", "protocol.mrr_queries=0"]
+        for loss in ABLATIONS:
+            ablated = [*uci, *plain, f"experiment=ablate/{loss}"]
+            found[f"uci/{model}-{loss}"] = Study(ablated, _shifted(0.6))
+        for loss in ("nothing", "confounders"):
+            ablated = ["data=shortcut", *plain, f"experiment=ablate/{loss}"]
+            found[f"shortcut/{model}-{loss}"] = Study(ablated)
+    for model in ("sig", "graphmixer"):
+        for protocol in PROTOCOLS:
+            options = [f"model={model}", f"protocol={protocol}", "protocol.mrr_queries=0"]
+            found[f"wikipedia/{model}-{protocol}"] = Study(
+                [*sets["wikipedia"], *options, "explainer=none"]
+            )
+    return found
