@@ -6,6 +6,9 @@ import shutil
 import pandas as pd
 import pytest
 
+import chronolens
+from chronolens.explain.explanation import Findings
+from chronolens.report.html import write_report
 from tests.messages import HOSTILE, messages_table, on
 from tests.small import metrics_of
 
@@ -48,8 +51,7 @@ def visit(browser):
 
 @pytest.fixture(scope="module")
 def run(trained, messages):
-    options = ("explainer=[self,pbone]", "trainer.max_epochs=2", "model.num_recent=12")
-    return trained(*on(messages, *options))
+    return trained(*on(messages, "explainer=[self,pbone]", "trainer.max_epochs=2"))
 
 
 def cells(rows):
@@ -108,10 +110,21 @@ def test_the_slider_chooses_the_top_events_everywhere(visit, run):
     assert card.locator(".edge.pointed").count() == 1
 
 
-def test_hostile_names_stay_text(visit, run):
-    page = visit(run)
-    assert set(HOSTILE) <= set(page.locator("td").all_text_contents())
-    assert set(HOSTILE[:2]) <= set(page.locator(".subgraph title").all_text_contents())
+def test_hostile_names_stay_text(visit, run, tmp_path):
+    saved = chronolens.load(run)
+    why = saved.explain(pd.DataFrame({"src": HOSTILE, "dst": "hub"}))
+    write_report(
+        tmp_path / "report.html",
+        config=saved.config | {"notes": HOSTILE},
+        metrics=saved.metrics,
+        findings=Findings(explanations={"self": why}),
+        curves=None,
+        description=[(name, name) for name in HOSTILE],
+        control="none",
+    )
+    page = visit(tmp_path)
+    for place in ("h3 bdi", ".event td", ".subgraph title", "dt", "dd"):
+        assert set(HOSTILE) <= set(page.locator(place).all_text_contents())
     assert page.evaluate("window.ran") is None
     assert page.locator("script").count() == 1 and page.locator("img").count() == 0
 

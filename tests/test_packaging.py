@@ -1,0 +1,68 @@
+"""An installed copy runs the main job away from the checkout. Its dependencies are the present
+ones, so nothing is downloaded."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.small import SMALL_PLANTED, SMALL_RUN, metrics_of
+
+ROOT = Path(__file__).parents[1]
+LITTER = shutil.ignore_patterns("__pycache__", "*.egg-info")
+
+
+def call(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def files_in(folder):
+    found = (
+        Path(top, name) for top, _, names in os.walk(folder, followlinks=True) for name in names
+    )
+    return {path.relative_to(folder) for path in found if path.suffix != ".pyc"}
+
+
+def wheel(source):
+    """Built from the source distribution, so that is tested too."""
+    pytest.importorskip("build")
+    call(sys.executable, "-m", "build", "--no-isolation", source)
+    return next(source.glob("dist/*.whl"))
+
+
+def git_url(source):
+    if not shutil.which("git"):
+        pytest.skip("git is not on PATH")
+    settings = ("user.name=test", "user.email=test@example.invalid", "commit.gpgsign=false")
+    git = ["git", "-C", source, *(word for setting in settings for word in ("-c", setting))]
+    for command in (["init"], ["add", "."], ["commit", "-m", "All"]):
+        call(*git, *command)
+    return f"git+{source.as_uri()}"
+
+
+@pytest.mark.parametrize("package", [wheel, git_url])
+def test_an_installed_copy_trains_outside_the_checkout(package, tmp_path):
+    source, site, work = tmp_path / "source", tmp_path / "site", tmp_path / "work"
+    for name in ("src", "conf"):
+        shutil.copytree(ROOT / name, source / name, symlinks=True, ignore=LITTER)
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, source)
+    expected = files_in(source / "src/chronolens")
+    offline = ("--no-index", "--no-deps", "--no-build-isolation", "--disable-pip-version-check")
+    call(sys.executable, "-m", "pip", "install", *offline, "--target", site, package(source))
+    shutil.rmtree(source, ignore_errors=True)
+    assert files_in(site / "chronolens") == expected
+
+    work.mkdir()
+    there = {"cwd": work, "env": os.environ | {"PYTHONPATH": str(site)}}
+    where = call(sys.executable, "-c", "import chronolens; print(chronolens.__file__)", **there)
+    assert where.startswith(str(site))
+    quick = ("stages.confounders.encoder_steps=2", "stages.confounders.vade_steps=2")
+    call(site / "bin/chronolens", "train", *SMALL_RUN, *SMALL_PLANTED, *quick, **there)
+    (report,) = work.glob("outputs/**/report.html")
+    assert {"test/ap", "explain/self/aufsc"} <= metrics_of(report.parent).keys()
