@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from sklearn.metrics import average_precision_score
 from chronolens.explain.case import Case
 from chronolens.explain.controls import Random, Recent
 from chronolens.explain.faithfulness import SPARSITIES, Ablations, cause_precision, ranks
+from chronolens.explain.margins import bootstrap
 from chronolens.graph import History, Queries
 from chronolens.models.graphmixer import GraphMixer
 from tests.small import random_links, random_stream, spec_of
@@ -82,6 +84,7 @@ def test_the_bootstrap_resamples_whole_pairs_and_is_the_same_for_every_explainer
     label, group = torch.arange(400) % 2, torch.arange(400) // 2
     full = 2.0 * label - 1
     flipped = torch.where(group < 100, -full, full)[:, None].expand(-1, 5)
-    first, second = (Ablations(full, flipped, flipped).resampled(label, group) for _ in range(2))
+    measures = partial(Ablations(full, flipped, flipped).measures, label)
+    first, second = (bootstrap(measures, group) for _ in range(2))
     assert first["aufsc"].equal(second["aufsc"])
     assert float(first["agreement@0.2"].std()) == pytest.approx(math.sqrt(0.25 / 200), rel=0.1)

@@ -68,6 +68,7 @@ class TrainingBatches:
     seed: int
     epoch: Callable[[], int]
     shard: Shard
+    keep_together: bool = False  # a shuffled batch holds neighbouring times, so few snapshots
 
     def __len__(self) -> int:
         return len(self.shard.bounds(len(self.positives), self.batch_size))
@@ -76,7 +77,11 @@ class TrainingBatches:
         rng = np.random.default_rng([self.seed, self.epoch()])
         count = len(self.positives)
         order = torch.from_numpy(rng.permutation(count) if self.shuffle else np.arange(count))
-        for start, end in self.shard.bounds(count, self.batch_size):
+        bounds = self.shard.bounds(count, self.batch_size)
+        if self.shuffle and self.keep_together:
+            order = order[self.positives.time[order].argsort(stable=True)]
+            rng.shuffle(bounds)
+        for start, end in bounds:
             item = order[start:end]
             positives = self.positives[item]
             negatives = self.sampler.draw(positives, self.num_negatives, rng)

@@ -25,6 +25,7 @@ from chronolens.data.negatives import (
 )
 from chronolens.data.pairs import DistinctPairs, TrueEvents
 from chronolens.data.past import Past
+from chronolens.data.periods import checked_period, default_period
 from chronolens.data.preparation import Preparation, fit_spec
 from chronolens.data.protocol import BLOCK, EVALUATION_SEED, Protocol
 from chronolens.data.splits import (
@@ -94,7 +95,7 @@ class LinkData(TemporalData):
 
     def load(self) -> None:
         column = self.split_option if isinstance(self.split_option, str | int) else None
-        table: EventTable = self.reader.read(column)
+        table = self.read(column)
         self.table, self.digest, self.split = table, table.digest, self.divide(table)
         self.warnings, keep = table.warnings, None
         if self.protocol.held_out_nodes:
@@ -107,11 +108,21 @@ class LinkData(TemporalData):
         )
         self.past = self._past(None)
         self.training_history = (self.past if keep is None else self._past(keep)).history
-        spec = fit_spec(
+        self.spec = fit_spec(
             self.past.history.stream, table.time[self.split.train], table.schema.num_nodes
         )
-        period = None if self.period is None else table.schema.clock.duration(self.period)
-        self.spec = replace(spec, period=period)
+        self.spec = replace(self.spec, period=self.fit_period())
+
+    def read(self, split_column: str | int | None) -> EventTable:
+        table: EventTable = self.reader.read(split_column)
+        return table
+
+    def fit_period(self) -> float | None:
+        if self.period is not None:
+            return checked_period(self.table, self.period)
+        if "periods" in self.traits:
+            return default_period(self.table.schema.clock, self.spec.span, self.spec.tick)
+        return None
 
     def divide(self, table: EventTable) -> Split:
         return divide(table, self.split_option, self.protocol.split_by)
@@ -122,6 +133,8 @@ class LinkData(TemporalData):
             scored = self.scored(part)
             first, last = self.table.frame(scored[[0, -1]])["time"]
             lines.append((part, f"{len(scored):,} events, from {first} to {last}"))
+        if self.kind == "stream" and "periods" in self.traits and self.spec.period:
+            lines.append(("Period", self.table.schema.clock.describe(self.spec.period)))
         if self.shift:
             lines.append(
                 ("shift", f"{len(self.past.history.stream) - len(self.table.time):,} added events")
@@ -240,6 +253,7 @@ class LinkData(TemporalData):
         batches = self.training_batches(self.batch_size, self.current_epoch)
         batches.num_negatives, batches.shard = self.negatives.per_positive, self.shard
         batches.shuffle = "time_order" not in self.traits
+        batches.keep_together = "periods" in self.traits
         if self.negatives.historical_share:
             table, train = self.table, self.split.train
             pairs = DistinctPairs(table.src[train], table.dst[train], table.time[train])

@@ -29,3 +29,10 @@ class Protocol:
         )
         require(0 <= self.held_out_nodes < 1, "protocol.held_out_nodes must be from 0 to under 1")
         require((self.mrr_queries or 0) >= 0, "protocol.mrr_queries must not be negative")
+
+    def require_default(self, kind: str) -> None:
+        """For the kinds of data that have one way of being scored."""
+        require(
+            self == Protocol(mrr_queries=self.mrr_queries),
+            f"Other protocols apply to streams only: {kind} take protocol=default as it is",
+        )

@@ -76,6 +76,25 @@ def _cuts(table: EventTable, option: Sequence[Any], by: str) -> np.ndarray:
     return np.searchsorted(table.time, np.quantile(table.time, shares), side="right")
 
 
+def are_counts(option: SplitOption) -> bool:
+    """Whether it gives each part a number of snapshots or steps."""
+    if not isinstance(option, Sequence) or len(option) != 3:
+        return False
+    return all(type(count) is int and count >= 1 for count in option)
+
+
+def first_steps(option: Sequence[Any], count: int) -> tuple[int, int]:
+    """Where validation and testing start among `count` steps, by three counts or ratios."""
+    if are_counts(option):
+        require(
+            sum(option) == count, f"data.split={option} must add up to the data's {count} steps"
+        )
+        val, test = option[1:]
+    else:
+        val, test = (max(round(share * count), 1) for share in option[1:])
+    return count - test - val, count - test
+
+
 def without_held_out_nodes(table: EventTable, split: Split, share: float) -> np.ndarray:
     """A mask of the events that stay when `share` of all nodes, drawn among those active after
     training, lose their training events."""

@@ -13,6 +13,16 @@ from chronolens.models.base import LinkModel
 PASS_SIZE = 512  # edited histories in one forward pass
 
 
+def keyed_noise(seed: int, purpose: int, *keys: Tensor) -> Tensor:
+    """Uniform draws that follow from the arguments alone, in the shape of the last key."""
+    state = torch.full_like(keys[-1], 2 * seed + 1)
+    for part in (purpose, *keys):
+        state = (state + part) * 0x2545F4914F6CDD1D
+        state = (state ^ (state >> 29)) * 0x2545F4914F6CDD1D
+        state = state ^ (state >> 32)
+    return (state & (2**53 - 1)).double() / 2**53
+
+
 @dataclass(frozen=True, eq=False)
 class Case:
     """Q queries in time order, on the model's device, and the C candidates of each."""
@@ -57,12 +67,8 @@ class Case:
 
     def noise(self, purpose: int) -> Tensor:
         """[Q, C] uniform draws that follow from the seed, the query and the event alone."""
-        state = torch.full_like(self.candidates, 2 * self.seed + 1)
-        for part in (purpose, self.links.src[:, None], self.links.dst[:, None], self.candidates):
-            state = (state + part) * 0x2545F4914F6CDD1D
-            state = (state ^ (state >> 29)) * 0x2545F4914F6CDD1D
-            state = state ^ (state >> 32)
-        return (state & (2**53 - 1)).double() / 2**53
+        ends = self.links.src[:, None], self.links.dst[:, None]
+        return keyed_noise(self.seed, purpose, *ends, self.candidates)
 
     def logits(self, weight: Tensor, query: Tensor | None = None) -> Tensor:
         """[R] logits, row r giving the candidates of `query[r]` the weights `weight[r]`.

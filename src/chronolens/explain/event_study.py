@@ -1,6 +1,7 @@
 """Explains a sample of a split's link predictions by their events, and tests the explanations."""
 
 from collections.abc import Mapping
+from functools import partial
 from time import perf_counter
 
 import numpy as np
@@ -13,6 +14,7 @@ from chronolens.explain.case import Case
 from chronolens.explain.controls import CONTROLS
 from chronolens.explain.explanation import Findings
 from chronolens.explain.faithfulness import Ablations, cause_precision
+from chronolens.explain.margins import bootstrap, margins
 from chronolens.explain.ranking import Ranking, cases_of
 from chronolens.explain.settings import StudySettings
 from chronolens.graph import History, Links
@@ -59,8 +61,8 @@ def study_events(
         found["seconds_per_query"] = torch.tensor(ranking.seconds / len(links))
         found |= _precision(ranking.events[label], examples.position[item[group[label]]], data)
         metrics |= {f"explain/{name}/{key}": float(value) for key, value in found.items()}
-        resampled[name] = ablations.resampled(label, group)
-    metrics |= _margins(metrics, resampled)
+        resampled[name] = bootstrap(partial(ablations.measures, label), group)
+    metrics |= margins(metrics, resampled, MARGINS)
     caveat = model.partial_removal and f"Fidelity is partial: {model.partial_removal}"
     if not caveat and data.preparation.landmarks is not None:
         caveat = "Fidelity is partial: removing an event does not change the landmark distances."
@@ -81,21 +83,3 @@ def _precision(ranked: Tensor, position: np.ndarray, data: LinkData) -> dict[str
         return {}
     in_table = torch.from_numpy(data.past.positions(ranked.numpy())).masked_fill(ranked < 0, -1)
     return {"precision": cause_precision(in_table, torch.from_numpy(causes[position]))}
-
-
-def _margins(
-    metrics: dict[str, float], resampled: dict[str, dict[str, Tensor]]
-) -> dict[str, float]:
-    """Each explainer's lead over each control, with a paired 95% bootstrap interval."""
-    margins = {}
-    for name in [name for name in resampled if name not in CONTROLS]:
-        for control in CONTROLS:
-            for measure in MARGINS:
-                lead = (
-                    metrics[f"explain/{name}/{measure}"] - metrics[f"explain/{control}/{measure}"]
-                )
-                leads = resampled[name][measure] - resampled[control][measure]
-                low, high = np.quantile(leads.numpy(), [0.025, 0.975]).tolist()
-                key = f"explain/{name}/over_{control}/{measure}"
-                margins |= {key: lead, f"{key}/low": low, f"{key}/high": high}
-    return margins

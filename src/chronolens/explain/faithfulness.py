@@ -11,7 +11,6 @@ from chronolens.graph.sets import find
 from chronolens.metrics import average_precision
 
 SPARSITIES = (0.2, 0.4, 0.6, 0.8, 1.0)
-RESAMPLES = 1000
 
 
 def ranks(score: Tensor, real: Tensor, noise: Tensor) -> Tensor:
@@ -72,17 +71,6 @@ class Ablations:
             "best_fidelity": best.values,
             "best_sparsity": levels[1 + best.indices],
         }
-
-    def resampled(self, label: Tensor, group: Tensor) -> dict[str, Tensor]:
-        """The measures on bootstrap draws of the groups (a true link and its negative). The draws
-        are the same on every call, so differences between explainers are paired."""
-        generator, size = torch.Generator().manual_seed(0), int(group.max()) + 1
-        parts = []
-        for _ in range(RESAMPLES // 50):
-            drawn = torch.randint(size, (50, size), generator=generator)
-            counts = torch.zeros_like(drawn).scatter_add(1, drawn, torch.ones_like(drawn))
-            parts.append(self.measures(label, counts[:, group]))
-        return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
 
 
 def cause_precision(ranked: Tensor, causes: Tensor) -> Tensor:

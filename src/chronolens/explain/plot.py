@@ -46,7 +46,7 @@ def plot_link(
     canvas.set(xlim=(0, WIDTH), ylim=(top + height, top))
     ends = " → ".join(shortened(query[end], 30) for end in ("src", "dst"))
     _write(canvas, complex(24, top + 24), ends, 18, ha="left", weight="bold")
-    _write(canvas, complex(24, top + 48), _summary(query, explainer), 13, ha="left", color=MUTED)
+    _write(canvas, complex(24, top + 48), link_summary(query, explainer), 13, ha="left", color=MUTED)
     _draw_curve(canvas, scene.link, INK, 3, linestyle=_DOTS, capstyle="round")
     _draw_head(canvas, scene.link.head(0.68), INK)
     _write(canvas, scene.link.at(0.5), "?", 15, weight="bold", bbox=_CLEARING)
@@ -68,7 +68,7 @@ def plot_link(
     return figure
 
 
-def _summary(query: Mapping[Any, Any], explainer: str) -> str:
+def link_summary(query: Mapping[Any, Any], explainer: str) -> str:
     parts = [f"at {shortened(query['time'], 40)}", f"probability {query['probability']:.3f}"]
     if "label" in query:
         parts.append("it happened" if query["label"] else "it did not happen")

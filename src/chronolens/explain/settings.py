@@ -16,9 +16,11 @@ class StudySettings:
     max_candidates: int | None = None
     split: str = "test"
     every_n_epochs: int | None = None
+    ranking: str = "field"
 
     def __post_init__(self) -> None:
         require(self.split in ("val", "test"), "explain.split must be val or test")
+        require(self.ranking in ("field", "graph"), "explain.ranking must be field or graph")
         for name in ("num_queries", "max_candidates", "every_n_epochs"):
             value = getattr(self, name)
             require(value is None or value >= 1, f"explain.{name} must be positive, or null")

@@ -1,16 +1,50 @@
 """Choosing the study that suits a model and its explainers."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import torch
 
 from chronolens.data.base import TemporalData
 from chronolens.data.links import LinkData
+from chronolens.errors import require
 from chronolens.explain.base import Explainer
 from chronolens.explain.event_study import study_events
 from chronolens.explain.explanation import Findings
+from chronolens.explain.input_study import study_inputs
 from chronolens.explain.settings import StudySettings
 from chronolens.models.base import LinkModel, Model
+from chronolens.models.gcn_gru import GCNGRU
+
+
+def explains_inputs(model: type[Model], explainers: Iterable[Explainer]) -> bool:
+    """Whether nodes at steps are scored, rather than events. A control can score either."""
+    return "relevance" in model.offers and all(one.needs <= {"relevance"} for one in explainers)
+
+
+def check_study(
+    model: type[Model],
+    kind: str,
+    explainers: Mapping[str, Explainer],
+    settings: StudySettings | None = None,
+) -> None:
+    if explains_inputs(model, explainers.values()):
+        return
+    of_inputs = [name for name, explainer in explainers.items() if "relevance" in explainer.needs]
+    of_events = ", ".join(name for name, one in explainers.items() if one.needs - {"relevance"})
+    require(
+        kind != "signals",
+        f"explainer={of_events} scores events, and a signal has none: "
+        "choose explainer=lrp, saliency or grad_input",
+    )
+    require(
+        not of_inputs,
+        f"{of_events} scores events and {', '.join(of_inputs)} scores inputs, so they cannot be "
+        "compared in one study: add either with `chronolens evaluate`",
+    )
+    require(
+        settings is None or settings.ranking == "field",
+        "explain.ranking applies to explainer=lrp, saliency and grad_input",
+    )
 
 
 def study(
@@ -21,5 +55,8 @@ def study(
     device: torch.device,
 ) -> Findings:
     """The model must be in evaluation mode, on `device`."""
+    if explains_inputs(type(model), explainers.values()):
+        assert isinstance(model, GCNGRU)
+        return study_inputs(model, data, explainers, settings, device)
     assert isinstance(model, LinkModel) and isinstance(data, LinkData)
     return study_events(model, data, explainers, settings, device)

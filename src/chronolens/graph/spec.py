@@ -16,4 +16,7 @@ class DataSpec:
     tick: float = 1.0  # the smallest gap between times that a model should tell apart
     span: float = 1.0  # the duration of the training split
     mean_gap: float = 1.0  # span / training events
-    period: float | None = None  # the length of a snapshot
+    period: float | None = None  # the length of a snapshot; without, each distinct time is one
+    window: int = 4  # how many snapshots suit this data, for a model that reads a few
+    weight_feature: int | None = None  # the event feature that holds an edge's weight
+    has_readings: bool = False  # the node features are a signal to forecast

@@ -20,7 +20,7 @@ class Model(nn.Module):
     offers: ClassVar[frozenset[str]] = frozenset({"edits"})
     #: "time_order": batches must come in time order, in one process.
     #: "lookup": it is a table of the past, which published protocols freeze block by block.
-    #: "periods": it sees completed periods only, so a stream needs `data.period`.
+    #: "periods": it sees completed periods only, so a stream is cut by `data.period`.
     traits: ClassVar[frozenset[str]] = frozenset()
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from chronolens.data.events import EventTable
 from chronolens.data.links import LinkData
 from chronolens.data.negatives import RandomDestinations, as_links
 from chronolens.data.past import Past
@@ -18,19 +19,18 @@ from chronolens.data.protocol import EVALUATION_SEED
 from chronolens.data.readers import read_later_events, read_queries
 from chronolens.data.readers.later import QueryTable
 from chronolens.data.schema import Schema
-from chronolens.errors import DataError, require
+from chronolens.errors import require
 from chronolens.explain.base import Explainer
 from chronolens.explain.case import Case
 from chronolens.explain.event_study import sample_cases
 from chronolens.explain.explanation import Explanation
 from chronolens.explain.ranking import Ranking, cases_of
-from chronolens.explain.settings import StudySettings
+from chronolens.explain.studies import explains_inputs
+from chronolens.explain.subject import Subject
 from chronolens.graph import History, Links, Queries
-from chronolens.run.plan import call
-from chronolens.run.saved import Run, Table
+from chronolens.run.saved import Run, Table, check_explained
 
 BATCH_SIZE = 400
-MAX_EXPLAINED = 200_000  # each query yields up to 2N rows
 
 
 class LinkRun(Run):
@@ -75,8 +75,10 @@ class LinkRun(Run):
         name, method = self._explainer(explainer)
         known = self._past(events)
         read, links, past = self._read(queries, known)
-        if not 0 < len(links) <= MAX_EXPLAINED:
-            raise DataError(f"explain takes 1 to {MAX_EXPLAINED:,} queries, not {len(links):,}")
+        check_explained(len(links))
+        if explains_inputs(type(self._model), [method]):
+            subject = Subject.of_links(links, past, self._spec)
+            return self._relevance(name, method, subject, _asked(read, links))
         history, limit = past.history.to(self._device), self._study.max_candidates
         order = links.time.argsort(stable=True)
         cases = cases_of(self._model, history, links[order], limit, self.config["seed"])
@@ -107,10 +109,6 @@ class LinkRun(Run):
         return Schema.load(self.path)
 
     @cached_property
-    def _study(self) -> StudySettings:
-        return call(StudySettings, self.config["explain"], "explain")
-
-    @cached_property
     def _fitted(self) -> dict[str, Explainer]:
         """The explainers that have learned what they need from the run's own data."""
         return {}
@@ -118,8 +116,11 @@ class LinkRun(Run):
     def _past(self, events: Table | None) -> Past:
         if events is None:
             return self._data.past
-        table = read_later_events(events, self._schema)
+        table = self._events(events)
         return Past(History.of(self._preparation.stream(table)), table)
+
+    def _events(self, events: Table) -> EventTable:
+        return read_later_events(events, self._schema)
 
     def _read(self, queries: Table, past: Past) -> tuple[QueryTable, Links, Past]:
         """The queries as given, as links, and the past with their new nodes added."""

@@ -19,6 +19,7 @@ from chronolens.data.protocol import Protocol
 from chronolens.errors import ChronolensError, ConfigError, require
 from chronolens.explain.base import Explainer
 from chronolens.explain.settings import StudySettings
+from chronolens.explain.studies import check_study
 from chronolens.graph import DataSpec
 from chronolens.models.base import Model
 from chronolens.tasks.base import Task
@@ -59,6 +60,7 @@ class Plan:
             call(StudySettings, config["explain"], "explain"),
             {name: build(node, Stage, f"stages.{name}") for name, node in stages},
         )
+        check_study(model, data.kind, plan.explainers, plan.study)
         with torch.random.fork_rng(devices=[]):
             plan.task(build_model(config, _SMALL))  # constructors check their own options
         check_names(Trainer, config["trainer"], "trainer")

@@ -1,5 +1,6 @@
 """A finished run, ready to answer questions."""
 
+from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -10,16 +11,21 @@ import torch
 from chronolens.data.base import TemporalData
 from chronolens.data.download import no_downloads
 from chronolens.errors import ConfigError, DataError, require
+from chronolens.explain.attribution import Attribution
 from chronolens.explain.base import Explainer
 from chronolens.explain.explanation import Explanation
+from chronolens.explain.relevance import Collector
+from chronolens.explain.settings import StudySettings
+from chronolens.explain.subject import Subject
 from chronolens.graph import DataSpec
 from chronolens.models.base import Model
 from chronolens.run.config import composed
 from chronolens.run.folder import RunFolder
 from chronolens.run.moved import relocated
-from chronolens.run.plan import Config, build_data, build_explainers, build_model
+from chronolens.run.plan import Config, build_data, build_explainers, build_model, call
 
 Table = pd.DataFrame | str | Path
+MAX_EXPLAINED = 200_000  # each query yields up to 2N rows
 _SECTIONS = (
     *("model", "data", "protocol", "negatives", "explainer", "explain"),
     *("stages", "optimizer", "trainer", "logger"),
@@ -73,6 +79,19 @@ class Run:
             nodes = composed([f"explainer={name}"])["explainer"]
         return name, build_explainers({name: nodes[name]}, type(self._model))[name]
 
+    @cached_property
+    def _study(self) -> StudySettings:
+        return call(StudySettings, self.config["explain"], "explain")
+
+    def _relevance(
+        self, name: str, explainer: Explainer, subject: Subject, asked: pd.DataFrame
+    ) -> Explanation:
+        """An explanation by inputs. `asked` has a row for each of the subject's targets."""
+        collector = Collector(name, explainer, subject, self._study.max_candidates)
+        for case in subject.cases(self._model, self._device, self.config["seed"]):
+            collector.add(case, Attribution.by(explainer, case))
+        return collector.explanation(asked.rename_axis("query").reset_index())
+
     def _training_data(self) -> TemporalData:
         """The data as the run saw it."""
         with self._folder.reading("config.yaml"):
@@ -91,6 +110,11 @@ class Run:
                 "since this run was trained. To use it as it is now, pass it as `events`"
             )
         return data
+
+
+def check_explained(count: int) -> None:
+    if not 0 < count <= MAX_EXPLAINED:
+        raise DataError(f"explain takes 1 to {MAX_EXPLAINED:,} queries, not {count:,}")
 
 
 def saved_config(folder: RunFolder) -> Config:

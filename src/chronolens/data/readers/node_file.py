@@ -15,7 +15,7 @@ from chronolens.data.readers.table import simplified
 from chronolens.errors import DataError
 
 _ID_NAMES = ("id", "node", "node_id", "user_id", "item_id", "user", "item", "name")
-_UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # a row index that pandas saved
+UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # a row index that pandas saved
 
 
 def read_node_features(source: Source, nodes: NodeMap) -> tuple[NodeFeatures, list[str]]:
@@ -28,7 +28,7 @@ def read_node_features(source: Source, nodes: NodeMap) -> tuple[NodeFeatures, li
     positions = [
         position
         for position, name in enumerate(table.names)
-        if position not in keys and not _UNNAMED.fullmatch(name)
+        if position not in keys and not UNNAMED.fullmatch(name)
     ]
     if not positions:
         raise DataError(f"{table.name} needs a column of ids, then features. {table.offer()}")

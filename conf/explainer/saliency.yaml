@@ -1,0 +1,2 @@
+saliency:
+  _target_: chronolens.explain.attribution.Saliency

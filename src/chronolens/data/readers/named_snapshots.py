@@ -1,0 +1,89 @@
+"""Public sequences of snapshots, downloaded on first use."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from chronolens.data import cache, download
+from chronolens.data.events import EventTable
+from chronolens.data.readers.csr_pickle import read_matrices
+from chronolens.data.readers.event_file import EventFile
+from chronolens.data.readers.scan import log_warnings
+from chronolens.data.readers.sources import read_table
+from chronolens.errors import DataError, require
+
+_CACHE_FORMAT = 1
+_HYPERLINK_COLUMNS = {"src": "SOURCE_SUBREDDIT", "dst": "TARGET_SUBREDDIT", "time": "TIMESTAMP"}
+
+
+@dataclass(eq=False)
+class PickledSnapshots:
+    """VGRNN's layout: one adjacency matrix for each snapshot. Nodes are its rows, from 0."""
+
+    name: str
+    url: str
+    sha256: str
+
+    def read(self, split_column: str | int | None = None) -> EventTable:
+        require(split_column is None, f"{self.name} has no split column")
+        path = download.fetch(self.name, self.url, self.sha256)
+        matrices = read_matrices(path)
+        edges = pd.concat(
+            pd.DataFrame(dict(zip(("src", "dst"), matrix.nonzero(), strict=True)) | {"time": step})
+            for step, matrix in enumerate(matrices)
+        )
+        table = EventFile(edges).read()
+        _, schema = table.schema.lookup(np.arange(matrices[0].shape[0]))  # some have no edge
+        table = replace(table, name=self.name, schema=schema, notes=())
+        if cache.file_digest(path) != self.sha256:
+            table = replace(table, warnings=(f"{path} is not the published file",))
+        return log_warnings(table)
+
+
+@dataclass(eq=False)
+class RedditHyperlinks:
+    """The links in posts' bodies, then those in their titles, and the subreddits' embeddings."""
+
+    name: str
+    links: dict[str, dict]  # for each file: its url and num_events, which stands in for a checksum
+    embeddings_url: str
+    embeddings: bool = True
+
+    def __post_init__(self) -> None:
+        require(isinstance(self.embeddings, bool), "data.embeddings must be true or false")
+
+    def read(self, split_column: str | int | None = None) -> EventTable:
+        require(split_column is None, f"{self.name} has no split column")
+        paths = [self._fetch(**file) for file in self.links.values()]
+        features = download.fetch(self.name, self.embeddings_url) if self.embeddings else None
+
+        def build(folder: Path) -> None:
+            links = pd.concat(map(_hyperlinks, paths))
+            EventFile(links, node_features=features).read_quietly().save(folder)
+
+        digests = [cache.file_digest(path) for path in (*paths, features) if path]
+        folder = cache.cached(("hyperlinks", _CACHE_FORMAT, digests), build)
+        table = EventTable.load(folder, self.name)
+        published = sum(file["num_events"] for file in self.links.values())
+        if len(table) != published:
+            warning = (
+                f"{paths[0].parent} holds {len(table):,} links, not the published {published:,}"
+            )
+            table = replace(table, warnings=(*table.warnings, warning))
+        return log_warnings(table)
+
+    def _fetch(self, url: str, num_events: int) -> Path:
+        def check(path: Path) -> None:
+            if (count := len(_hyperlinks(path))) != num_events:
+                raise DataError(f"It has {count:,} links, not {num_events:,}")
+
+        return download.fetch(self.name, url, check=check)
+
+
+def _hyperlinks(path: Path) -> pd.DataFrame:
+    table = read_table(path, _HYPERLINK_COLUMNS.values())
+    columns = table.read([table.find(name, role) for role, name in _HYPERLINK_COLUMNS.items()])
+    cells = zip(_HYPERLINK_COLUMNS, columns, strict=True)
+    return pd.DataFrame({role: column.to_pandas() for role, column in cells})

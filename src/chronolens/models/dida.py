@@ -1,0 +1,171 @@
+"""DIDA (Zhang et al., NeurIPS 2022): attention that parts invariant patterns from variant ones."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from chronolens.errors import require
+from chronolens.graph import DataSpec, History, Output, Queries, Scores
+from chronolens.graph.adjacency import Neighbours
+from chronolens.graph.snapshots import Periods, Slots
+from chronolens.models.layers import MLP, per_query
+from chronolens.models.snapshot import OneHot, PairHead, SnapshotModel
+
+NUM_AGES = 32  # older snapshots share the last encoding
+
+
+@dataclass(frozen=True, eq=False)
+class Summaries:
+    invariant: Tensor  # [R, d]
+    variant: Tensor  # [R, d]
+    near: Neighbours
+    attention: Tensor  # [K] invariant, averaged over heads
+
+
+def row_softmax(score: Tensor, near: Neighbours) -> Tensor:
+    """[K, heads] w exp(s) / sum(w exp(s)) within each row, which its self-loop keeps from zero."""
+    score = score.float().masked_fill(near.weight[:, None] == 0, -1e30)
+    empty = score.new_zeros(len(near.start), score.shape[1])
+    row = near.row[:, None].expand_as(score)
+    top = empty.scatter_reduce(0, row, score.detach(), "amax", include_self=False)
+    share = (score - top[near.row]).exp() * near.weight[:, None]
+    return share / empty.index_add(0, near.row, share).index_select(0, near.row)
+
+
+class DisentangledAttention(nn.Module):
+    """The softmax of the scores pools the invariant summary, through a learned feature mask, and
+    the softmax of their negation pools the variant one."""
+
+    def __init__(self, width: int, num_heads: int) -> None:
+        super().__init__()
+        self.num_heads = num_heads
+        self.query = nn.Linear(width, width)
+        self.key_value = nn.Linear(width, 2 * width)
+        self.age = nn.Parameter(torch.zeros(NUM_AGES, 2 * width))
+        self.feature_mask = nn.Parameter(torch.zeros(width))
+        self.invariant, self.variant = MLP(width, 2 * width, width), MLP(width, 2 * width, width)
+
+    def forward(
+        self, states: Tensor, column: Tensor, age: Tensor, near: Neighbours, is_last: bool
+    ) -> Summaries:
+        """Neighbour k has the state `states[column[k]]`, from `age[k]` steps ago."""
+        own = states.index_select(0, column[near.start])
+        query = self.query(own).index_select(0, near.row).unflatten(1, (self.num_heads, -1))
+        read = self.key_value(states).index_select(0, column) + self.age.index_select(0, age)
+        key, value = read.unflatten(1, (2, self.num_heads, -1)).unbind(1)
+        score = (query * key).sum(-1) / query.shape[-1] ** 0.5
+
+        def pooled(attention: Tensor) -> Tensor:
+            parts = (attention[..., None] * value).flatten(1)
+            return parts.new_zeros(own.shape).index_add(0, near.row, parts)
+
+        attention = row_softmax(score, near)
+        mask = self.feature_mask.softmax(0) * len(self.feature_mask)
+        invariant = pooled(attention) * mask + own
+        variant = pooled(row_softmax(-score, near))
+        if is_last:  # the variant prediction learns to read the attention, and never shapes it
+            variant = variant.detach()
+        return Summaries(
+            invariant + self.invariant(invariant),
+            variant + self.variant(variant),
+            near,
+            attention.mean(1),
+        )
+
+
+class DIDA(SnapshotModel):
+    """Predicts from the invariant summary. `conf/model/dida.yaml` describes the options."""
+
+    offers = frozenset({"edits", "self", "attention"})
+
+    def __init__(
+        self,
+        spec: DataSpec,
+        window: int | None = None,
+        width: int = 32,
+        num_heads: int = 4,
+        num_layers: int = 1,
+        dropout: float = 0.0,
+        lambda_do: float = 0.01,
+        num_interventions: int = 100,
+        num_recent: int = 50,
+    ) -> None:
+        super().__init__(spec, window, num_recent)
+        require(1 <= width <= 4096, "model.width must be from 1 to 4096")
+        require(
+            num_heads >= 1 and width % num_heads == 0, "model.num_heads must divide model.width"
+        )
+        require(1 <= num_layers <= 3, "model.num_layers must be from 1 to 3")
+        require(0 <= dropout < 1, "model.dropout must be from 0 to under 1")
+        require(lambda_do >= 0, "model.lambda_do must not be negative")
+        require(2 <= num_interventions <= 10_000, "model.num_interventions must be from 2 to 10000")
+        self.lambda_do, self.num_interventions = lambda_do, num_interventions
+        features = spec.num_node_features
+        self.embed = nn.Linear(features, width) if features else OneHot(spec.num_nodes, width)
+        self.dropout = nn.Dropout(dropout)
+        self.layers = nn.ModuleList(
+            DisentangledAttention(width, num_heads) for _ in range(num_layers)
+        )
+        self.invariant_head = PairHead(width, 2 * width, product=True)
+        self.variant_head = PairHead(width, 2 * width, product=True)
+
+    def forward(self, queries: Queries, history: History) -> Output:
+        periods, ends, end = self.ends(queries, history)
+        found, pair = self.encode(ends, periods, len(self.layers)), end[queries.pair]
+        logit = self.invariant_head(per_query(found.invariant, pair))
+        variant = self.variant_head(per_query(found.variant, pair))
+        if self.training:
+            return Output(logit, {"variant": variant})
+        scores = self._event_scores(queries, history, periods, found, end)
+        return Output(logit, {"variant": variant}, events=scores, attention=scores)
+
+    def encode(self, slots: Slots, periods: Periods, depth: int) -> Summaries:
+        """Each slot attends to its neighbours at its own step and the earlier ones, as the layer
+        below saw each of them then."""
+        near = periods.neighbours(slots, since=self.first_read(slots.step, periods))
+        rows = slots[near.row]
+        snapshot = periods.adjacency.key[near.entry] % periods.adjacency.num_snapshots
+        step = torch.where(near.entry < 0, rows.step, periods.steps[snapshot])
+        below, column = replace(rows, step=step, node=near.node).distinct()
+        if depth > 1:
+            lower = self.encode(below, periods, depth - 1)
+            states = lower.invariant + lower.variant
+        else:
+            features = periods.features(below)
+            states = self.dropout(self.embed(below.node if features is None else features))
+        age = (rows.step - step + 1).clamp(max=NUM_AGES - 1) * (near.entry >= 0)  # 0: itself
+        summaries: Summaries = self.layers[depth - 1](
+            states, column, age, near, depth == len(self.layers)
+        )
+        return summaries
+
+    def loss(self, output: Output, labels: Tensor) -> dict[str, Tensor]:
+        """An intervention multiplies every invariant prediction by one sampled, detached variant
+        prediction. The losses of the interventions should be low, and alike."""
+        variant = output.heads["variant"]
+        drawn = torch.randint(len(variant), (self.num_interventions, 1), device=variant.device)
+        log_link = F.logsigmoid(output.logit.float()) + F.logsigmoid(variant.detach()[drawn])
+        log_no_link = (-log_link.expm1()).clamp(min=1e-7).log()
+        losses = -(labels * log_link + (1 - labels) * log_no_link).mean(1)
+        return super().loss(output, labels) | {
+            "intervention": losses.mean() + losses.var(),
+            "variant": F.binary_cross_entropy_with_logits(variant, labels),
+        }
+
+    @property
+    def loss_weights(self) -> dict[str, float]:
+        return {"intervention": self.lambda_do}
+
+    def _event_scores(
+        self, queries: Queries, history: History, periods: Periods, found: Summaries, end: Tensor
+    ) -> Scores:
+        """An event takes the invariant attention on its snapshot's edge."""
+        events, read = self.recent_events(queries, history)
+        entry = periods.adjacency.link_entry[events.id, (~events.outgoing).long()]
+        # A row's entries are consecutive, so its last one places all the others.
+        last = F.pad(found.near.start[1:], (0, 1), value=len(found.near.row))[end, None] - 1
+        place = (last - found.near.entry[last] + entry) * read
+        event, score = events.id.masked_fill(~read, -1), found.attention[place] * read
+        return Scores(event[queries.pair].flatten(1), score[queries.pair].flatten(1))
