@@ -84,6 +84,13 @@ def test_newer_events_with_new_nodes_are_used(any_run):
     assert any_run.predict(queries).equals(before)
 
 
+def test_a_known_id_in_another_spelling_is_pointed_out(run, caplog):
+    run.predict(pairs(("7", "hub")), TABLE.replace({"0": "newcomer"}))
+    assert not caplog.text
+    run.predict(pairs(("7", "hub")), TABLE.replace({"alice": "ALICE", "Zoë": "Zoe\u0308"}))
+    assert "'ALICE'" in caplog.text and "'Zoe\u0308'" in caplog.text
+
+
 def test_nodes_without_a_past_get_a_score_and_an_empty_explanation(any_run, caplog):
     queries = pairs(("nobody", "no one", AFTER), ("alice", "hub", "2020-01-01 00:00"))
     assert np.isfinite(any_run.predict(queries)["logit"]).all()

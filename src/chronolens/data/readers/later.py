@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from chronolens.data.cells import CellError, is_empty, listed
 from chronolens.data.events import EventTable
+from chronolens.data.nodes import positions_in
 from chronolens.data.readers import dyglib_arrays, scan
 from chronolens.data.readers.columns import ALL_USUAL_NAMES, MEANINGS, usual_columns
 from chronolens.data.readers.features import FeatureEncoder
@@ -57,6 +59,7 @@ def read_later_events(source: Source, schema: Schema) -> EventTable:
     else:
         values, _ = encoder.finish(timeline.row)
     warnings = encoder.warnings + unlisted_warnings(schema.node_table, nodes, schema.num_nodes)
+    warnings += _look_alike_warnings(schema.nodes.ids, nodes.ids[schema.num_nodes :])
     notes = [("Columns", ", ".join(f"{r} = {table.label(p)}" for r, p in roles.items()))]
     extended = schema.with_nodes(nodes)
     events = scan.assemble(table, extended, timeline, ends, values, None, notes, warnings)
@@ -103,6 +106,19 @@ def read_queries(source: Source, schema: Schema) -> QueryTable:
             has_gaps = len(rows) < len(frame) and numbers.dtype.kind == "i"
             frame[role_names["time"]] = numbers.astype("Int64") if has_gaps else numbers
     return QueryTable(frame, src, dst, time, schema.with_nodes(nodes), role_names)
+
+
+def _look_alike_warnings(known: pa.Array, new: pa.Array) -> list[str]:
+    """Another export of the same events may write `ALICE`, or an accent as a character apart."""
+    if not len(new):
+        return []
+    folded = [pc.utf8_lower(pc.utf8_normalize(ids, "NFKD")) for ids in (known, new)]
+    alike = new.filter((positions_in(*folded) >= 0) & (positions_in(known, new) < 0))
+    message = (
+        f"These ids differ from the run's only in letter case or Unicode form, and are read as "
+        f"new nodes: {listed(alike, 5)}"
+    )
+    return [message] if len(alike) else []
 
 
 def _open(source: Source, schema: Schema) -> Table:
