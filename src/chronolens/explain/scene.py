@@ -219,7 +219,7 @@ def _edges(pairs: list[tuple[Node, Node]], events: pd.DataFrame) -> list[Edge]:
         ]
         first = [ages[rank] for rank in ranks[:_AGES_SHOWN]]
         labels = [
-            " · ".join(first[:n]) if n <= _AGES_SHOWN else f"{first[0]} +{n - 1}"
+            " · ".join(first[:n]) if n <= _AGES_SHOWN else f"{first[0]}, {n - 1} more"
             for n in range(len(ranks) + 1)
         ]
         edges.append(Edge(curve, heads, ranks, labels, curve.at(label_t), all(added[ranks])))

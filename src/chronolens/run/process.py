@@ -11,6 +11,7 @@ _ADVICE_THAT_DOES_NOT_APPLY = (
     ".*is smaller than the logging interval.*",
     ".*Checkpoint directory .* exists and is not empty.*",
     ".*LeafSpec.*",
+    "Glyph .* missing from font.*",  # in W&B's pictures; the report uses the browser's fonts
 )
 
 

@@ -1,0 +1,6 @@
+"""`python -m chronolens`, and `%run -m chronolens` in a notebook."""
+
+from chronolens.run.cli import main
+
+if __name__ == "__main__":
+    main()
