@@ -68,6 +68,10 @@ def test_scores_attention_and_gradients_equal_a_plain_recursion(
     output = model(Queries.of(links).to(device), history.to(device))
     expected, attention = plain_tgat(plain, stream, links, weight)
     assert_close(output.logit.cpu(), expected, atol=1e-5, rtol=1e-4)
+    with torch.no_grad():  # now the queries share the partners that their edits do not reach
+        few = weight.where(torch.rand(events.shape) < 0.3, 1)
+        found = logits(model, links, history.weighted(events, few))
+        assert_close(found, plain_tgat(plain, stream, links, few)[0], atol=1e-5, rtol=1e-4)
     assert_close(output.attention.of(events.to(device)).cpu(), attention, atol=1e-5, rtol=1e-4)
 
     edits = [soft] if edited else []

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from chronolens.errors import require
-from chronolens.graph import DataSpec, History, Output, Queries
+from chronolens.graph import DataSpec, Events, History, Output, Queries
 from chronolens.models.base import LinkModel
 from chronolens.models.layers import MLP, per_query, weighted_mean
 from chronolens.models.mixer import EventEncoder
@@ -33,7 +33,7 @@ class GraphMixer(LinkModel):
     def embed(self, queries: Queries, history: History) -> Tensor:
         """[Q, 2 x width] the embedding of each link."""
         events = history.recent(queries.node, queries.time, self.num_recent)
-        links = weighted_mean(self.encoder(events, history), events.weight)
+        links = self._mean_token(events, history)
         partners = history.node_features(events.partner, queries.time[:, None])
         nodes = history.node_features(queries.node, queries.time)
         nodes = nodes + weighted_mean(partners, events.weight)
@@ -41,3 +41,13 @@ class GraphMixer(LinkModel):
 
     def forward(self, queries: Queries, history: History) -> Output:
         return Output(self.classifier(self.embed(queries, history)).squeeze(-1))
+
+    def _mean_token(self, events: Events, history: History) -> Tensor:
+        """[M, width]. Edited copies of a query often leave one end as it was, so a CPU encodes
+        equal rows once, unless each row's weights need a gradient of their own."""
+        if not (history.is_edited and events.id.is_cpu) or events.weight.requires_grad:
+            return weighted_mean(self.encoder(events, history), events.weight)
+        rows = torch.cat([events.id, events.age, events.weight], dim=1)
+        distinct, place = rows.unique(dim=0, return_inverse=True)
+        events = events[place.new_empty(len(distinct)).scatter_(0, place, torch.arange(len(rows)))]
+        return weighted_mean(self.encoder(events, history), events.weight)[place]

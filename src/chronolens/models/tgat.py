@@ -78,21 +78,34 @@ class TGAT(LinkModel):
 
     def _embed_partners(self, events: Events, history: History, depth: int) -> list[Tensor]:
         """[M, N, _] for layers 1 to `depth`. One end of one event is embedded once for all the
-        queries that share their edits, and so is all the padding."""
+        queries whose edits do not reach it, and so is all the padding."""
         stream, num_ends = history.stream, 2 * len(history.stream)
         key = 2 * events.id + events.outgoing
-        if history.edited_events is not None:
-            query = torch.arange(len(history.edited_events), device=key.device)
-            key = (key.view(len(query), -1) + num_ends * query[:, None]).view_as(key)
+        if history.is_edited:
+            key = key + num_ends * self._edit_numbers(events, history, depth)
         keys, place = without_repeats(key.masked_fill(~events.real, 0))
         parts = []
         for chunk in keys.split(CHUNK_EVENTS // self.num_recent if keys.is_cpu else len(keys)):
             event = chunk % num_ends // 2
             node = torch.where(chunk % 2 == 1, stream.dst[event], stream.src[event])
-            time, seen = stream.time[event], _of_queries(history, chunk // num_ends)
+            time, seen = stream.time[event], _with_edits(history, chunk // num_ends)
             earlier = seen.recent(node, time, self.num_recent)
             parts.append(self._embed(node, time, earlier, seen, depth)[0])
         return [per_query(torch.cat(layer), place) for layer in zip(*parts, strict=True)]
+
+    def _edit_numbers(self, events: Events, history: History, depth: int) -> Tensor:
+        """[M, N] each partner's query, counted from 1; or 0, where a CPU can tell cheaply that
+        the query's edits change neither the partner's embedding nor any gradient."""
+        weights = history.edited_weights
+        assert weights is not None
+        query = torch.arange(1, len(weights) + 1, device=weights.device)
+        number = query.repeat_interleave(events.id.numel() // len(query)).view_as(events.id)
+        if depth > 1 or weights.requires_grad or not weights.is_cpu:
+            return number
+        read = history.index.of_node(
+            events.partner, history.stream.time[events.id], self.num_recent
+        )
+        return number * (history.weight_of(read) != (read >= 0)).any(-1)
 
 
 def _raw(node: Tensor, time: Tensor, history: History) -> Tensor:
@@ -101,12 +114,10 @@ def _raw(node: Tensor, time: Tensor, history: History) -> Tensor:
     return features if features.shape[-1] else features.new_ones(*node.shape, 1)
 
 
-def _of_queries(history: History, query: Tensor) -> History:
-    """The history whose row r has the edits of `query[r]`."""
+def _with_edits(history: History, number: Tensor) -> History:
+    """The history whose row r has the edits of query `number[r]`, counted from 1; 0 is none."""
     if history.edited_events is None or history.edited_weights is None:
         return history
-    return replace(
-        history,
-        edited_events=history.edited_events.index_select(0, query),
-        edited_weights=history.edited_weights.index_select(0, query),
-    )
+    query = (number - 1).clamp(min=0)
+    weights = history.edited_weights.index_select(0, query).masked_fill(number[:, None] == 0, 1)
+    return replace(history, edited_events=history.edited_events[query], edited_weights=weights)
