@@ -141,3 +141,20 @@ def test_a_run_with_no_training_or_explainer_has_a_report(visit, trained, messag
     assert page.locator("h1").inner_text() == "edgebank on <img src=x>.csv"
     assert page.locator("article, #training, img").count() == 0
     assert "explainer=NAME" in page.locator("#faithfulness").inner_text()
+
+
+@pytest.mark.parametrize("data", ["planted_signal", "snapshots"])
+def test_relevance_is_shown_as_pictures(visit, trained, messages, data):
+    options = {
+        "planted_signal": ["data.num_steps=60", "data.num_nodes=6"],
+        "snapshots": [f"data.path={messages}", "data.period=4h"],
+    }
+    folder = trained("model=gcn_gru", "explainer=lrp", f"data={data}", *options[data])
+    page = visit(folder)
+    button = page.locator(".choices button").last
+    button.click()
+    assert page.locator(f"{CARD} img").evaluate("picture => picture.naturalWidth") > 500
+    saved = pd.read_parquet(folder / "explanations.parquet").groupby(["explainer", "query"])
+    top = saved.get_group(("lrp", int(button.get_attribute("value")))).iloc[0]
+    assert cells(page.locator(f"{CARD} tbody tr"))[0][:2] == [top["node"], str(top["step"])]
+    assert page.evaluate("window.ran") is None

@@ -8,7 +8,6 @@ import torch
 import chronolens
 from chronolens.errors import ConfigError, DataError
 from chronolens.explain.pgexplainer import PGExplainer
-from chronolens.run import link_run
 from tests.messages import IDS, NAMES, QUICK, messages_table, on
 from tests.small import SMALL_PLANTED
 
@@ -19,7 +18,7 @@ SHORT_FIT = (
     "explainer=[pgexplainer,tgnnexplainer]",
     "explainer.pgexplainer.num_steps=5",
     "explainer.tgnnexplainer.num_rollouts=5",
-    "+explainer.tgnnexplainer.navigator.num_steps=5",
+    "explainer.tgnnexplainer.navigator.num_steps=5",
 )
 VARIANTS = {
     "sig_plus": (),
@@ -235,7 +234,7 @@ def test_no_queries_give_no_answers(run):
 
 def test_bad_questions_are_refused(run, monkeypatch):
     one = pairs(("alice", "hub"))
-    monkeypatch.setattr(link_run, "MAX_EXPLAINED", 5)
+    monkeypatch.setattr("chronolens.run.saved.MAX_EXPLAINED", 5)
     for ask, error, message in [
         (lambda: run.explain(one, "pbon"), ConfigError, "choose one of .*pbone"),
         (lambda: run.explain(pd.concat([one] * 6)), DataError, "1 to 5 queries, not 6"),

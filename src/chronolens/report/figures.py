@@ -22,6 +22,8 @@ WORDS = {
     "historical": "against pairs that linked earlier",
     "inductive": "against pairs first seen in the same split",
     "new_node": "on events with a node unseen in training",
+    "new_link": "on pairs that link for the first time",
+    "absorbed": "Share that reached no input",
     "aufsc": "Area under fidelity",
     "best_fidelity": "Best fidelity",
     "best_sparsity": "at sparsity",

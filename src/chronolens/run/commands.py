@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from chronolens.run.saved import Run
 
 SHOWN_ROWS, SHOWN_QUERIES, SHOWN_REASONS = 50, 10, 8
+_COMPUTED = ("logit", "probability", "prediction", "score", "absorbed")
 
 
 def evaluate(arguments: Sequence[str]) -> None:
@@ -59,6 +60,7 @@ def explain(arguments: Sequence[str]) -> None:
         return
     if "added" in scores and not scores["added"].any():
         scores = scores.drop(columns="added")
+    scores = scores.dropna(axis="columns", how="all") if len(scores) else scores
     for query in why.queries.head(SHOWN_QUERIES).to_dict("records"):
         say(", ".join(f"{name} {_cell(name, value)}" for name, value in query.items()))
         reasons = scores[scores["query"] == query["query"]].drop(columns="query")
@@ -115,5 +117,4 @@ def _show(frame: "pd.DataFrame") -> None:
 
 def _cell(column: object, value: object) -> str:
     """Our own numbers are rounded, and the user's never are."""
-    rounded = column in ("logit", "probability", "prediction", "score") and isinstance(value, float)
-    return f"{value:.4g}" if rounded else str(value)
+    return f"{value:.5g}" if column in _COMPUTED and isinstance(value, float) else str(value)
