@@ -5,7 +5,7 @@ INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint c
 .PHONY: demo test
 
 demo: .venv/installed
-	$(BIN)/python train.py trainer.max_epochs=3
+	$(BIN)/python train.py
 
 test: .venv/installed-dev
 	$(BIN)/ruff check .

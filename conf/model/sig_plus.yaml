@@ -5,7 +5,7 @@ defaults: [sig, _self_]
 model:
   name: sig_plus
   _target_: chronolens.models.sig.SIG
-  num_recent: 20
+  num_recent: 32
   width: 64
   dropout: 0.0
   pair_evidence: true
@@ -14,10 +14,10 @@ model:
 
 optimizer:
   lr: 3.0e-3
-  lr_decay: 0.7
+  lr_decay: 0.5
 
 negatives:
   historical_share: 0.03
 
 trainer:
-  max_epochs: 8
+  max_epochs: 4

@@ -115,7 +115,7 @@ def test_pair_evidence_counts_shared_partners():
     evidence = build(stream, pair_evidence=True).temporal.evidence(near, queries.node[queries.pair])
     for q, (own, other) in enumerate(near.node.tolist()):
         for slot, partner in enumerate(own[: sum(node >= 0 for node in own)]):
-            is_other_end, own_count, other_count = evidence[q, 0, slot, [0, 4, 10]].tolist()
+            is_other_end, own_count, other_count = evidence[q, 0, slot, [0, 4, 12]].tolist()
             assert is_other_end == (partner == links.dst[q])
             assert own_count == pytest.approx(math.log1p(own.count(partner)))
             assert other_count == pytest.approx(math.log1p(other.count(partner)))

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from chronolens.graph import DataSpec, Events, History, Queries
-from chronolens.models.layers import MLP, NodeEmbedding
+from chronolens.models.layers import NodeEmbedding
 from chronolens.models.mixer import EventEncoder
 from chronolens.models.sig.neighbours import Neighbours
 from chronolens.models.sig.paper import TemporalExtractor
@@ -16,7 +16,7 @@ from chronolens.models.sig.subgraph import Subgraph
 class Evidence(nn.Module):
     """Describes each slot of `Neighbours` by its relation to the pair, without naming any node."""
 
-    WIDTH = 13
+    WIDTH = 16
 
     def __init__(self, spec: DataSpec) -> None:
         super().__init__()
@@ -26,6 +26,10 @@ class Evidence(nn.Module):
     def log_age(self, age: Tensor) -> Tensor:
         """From -2 for no time at all to 2 for the span of the training split."""
         return (age / self.tick).float().log1p() * (4 / self.log_span) - 2
+
+    def log_gap(self, age: Tensor) -> Tensor:
+        """Of the time between each event and the one before it, which shows bursts."""
+        return self.log_age(age.diff(append=age[..., -1:]).clamp(min=0))
 
     def forward(self, near: Neighbours, ends: Tensor) -> Tensor:
         """[Q, 2, K] slots and [Q, 2] endpoints -> [Q, 2, K, WIDTH]."""
@@ -45,12 +49,15 @@ class Evidence(nn.Module):
             near.count.log1p(),
             near.weight,  # the latest event with this partner
             log_age,
+            self.log_gap(near.age),
+            near.event_weight.cumsum(-1).log1p() - 2,  # its place
             direction,
             is_source,
             at_other_end(near.weight),  # a shared partner
             at_other_end(near.count).log1p(),
             at_other_end(log_age),
             at_other_end(direction),
+            self.log_age((at_other_end(near.age) - near.age).abs()) * shared,
         ]
         return torch.stack(columns, dim=-1)
 
@@ -63,12 +70,11 @@ class EvidentTemporalExtractor(TemporalExtractor):
     ) -> None:
         super().__init__(encoder, width, keep_ratio)
         self.evidence = Evidence(spec)
-        self.embed = MLP(Evidence.WIDTH, width, width)
+        self.embed = nn.Linear(Evidence.WIDTH, width, bias=False)
 
     def describe(self, tokens: Tensor, events: Events, queries: Queries) -> Tensor:
         evidence = self.evidence(Neighbours.of([events])[queries.pair], queries.node[queries.pair])
-        values: Tensor = tokens + self.embed(evidence)
-        return values
+        return (self.embed(evidence) + tokens).relu_()
 
 
 class MeetingExtractor(nn.Module):
@@ -77,22 +83,21 @@ class MeetingExtractor(nn.Module):
     def __init__(self, spec: DataSpec, width: int, keep_ratio: float) -> None:
         super().__init__()
         self.evidence = Evidence(spec)
-        self.embed = MLP(5 + spec.num_event_features, width, width)
+        self.embed = nn.Linear(5 + spec.num_event_features, width)
         self.score = nn.Linear(width, 1, bias=False)
         self.keep_ratio = keep_ratio
 
     def forward(self, meetings: Events, history: History) -> Subgraph:
         weight = meetings.weight  # [Q, P]
-        gap = torch.cat([meetings.age.diff(), torch.zeros_like(meetings.age[:, :1])], dim=1)
         columns = [
             self.evidence.log_age(meetings.age),
-            self.evidence.log_age(gap.clamp(min=0)),  # since the meeting before
+            self.evidence.log_gap(meetings.age),
             2 * meetings.outgoing.float() - 1,
             weight.cumsum(1).log1p(),
             weight.sum(1, keepdim=True).log1p().expand_as(weight),
         ]
         inputs = torch.cat([torch.stack(columns, dim=-1), history.features(meetings.id)], dim=-1)
-        values = self.embed(inputs).unsqueeze(1)
+        values = self.embed(inputs).relu().unsqueeze(1)
         score = self.score(values).squeeze(-1)
         return Subgraph.extract(
             meetings.id[:, None], score, weight[:, None], values, self.keep_ratio
@@ -105,7 +110,7 @@ class EvidentStructuralExtractor(nn.Module):
     def __init__(self, spec: DataSpec, width: int, keep_ratio: float, node_identity: bool) -> None:
         super().__init__()
         self.evidence = Evidence(spec)
-        self.embed = MLP(Evidence.WIDTH + spec.num_node_features, width, width)
+        self.embed = nn.Linear(Evidence.WIDTH + spec.num_node_features, width)
         self.score = nn.Linear(width, 1, bias=False)
         self.own = nn.Linear(spec.num_node_features, width) if spec.num_node_features else None
         self.identity = NodeEmbedding(spec.num_nodes, width) if node_identity else None
@@ -116,7 +121,7 @@ class EvidentStructuralExtractor(nn.Module):
         inputs = self.evidence(near, ends)
         if self.own is not None:
             inputs = torch.cat([inputs, history.node_features(near.node, time[..., None])], dim=-1)
-        values = self.embed(inputs)
+        values = self.embed(inputs).relu()
         ids = near.node.masked_fill(near.weight == 0, -1)
         score = self.score(values).squeeze(-1)
         subgraph = Subgraph.extract(ids, score, near.weight, values, self.keep_ratio)
