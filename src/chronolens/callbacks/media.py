@@ -12,7 +12,8 @@ from chronolens.explain.explanation import Explanation, Findings
 from chronolens.report.compare.curves import curve_points
 from chronolens.report.selection import showcase
 
-TABLE, RELEVANCE, REPORT = "explanations/table", "explanations/relevance", "explanations/report"
+TABLE, REPORT = "explanations/table", "explanations/report"
+SUBGRAPHS, RELEVANCE = "explanations/subgraphs", "explanations/relevance"
 CURVE_X = "curve/at"
 
 
@@ -37,10 +38,10 @@ def log_pictures(run: Any, findings: Findings, count: int) -> None:
     pictures = [_picture(why, query) for query in chosen["query"]]
     rows = zip(_plain(chosen), pictures, strict=True)
     columns = ["explainer", *chosen.columns, "picture"]
-    media = {TABLE: wandb.Table(columns, [[why.explainer, *row, image] for row, image in rows])}
-    if why.events.empty and not why.nodes.empty:
-        media[RELEVANCE] = pictures
-    run.log(media)
+    table = wandb.Table(columns, [[why.explainer, *row, image] for row, image in rows])
+    run.log(
+        {TABLE: table, RELEVANCE if why.events.empty and len(why.nodes) else SUBGRAPHS: pictures}
+    )
 
 
 def log_report(run: Any, report: Path) -> None:

@@ -133,9 +133,13 @@ def no_such_option(key: str, known: Iterable[str]) -> ConfigError:
 
 def _explained(error: Exception, overrides: Sequence[str], name: str) -> ConfigError:
     message = str(error).partition("Config search path")[0].strip()
-    if isinstance(error, MissingConfigException) and error.options:
+    if isinstance(error, MissingConfigException):
         group, _, choice = str(error.missing_cfg_file).rpartition("/")
-        return ConfigError(f"There is no {group}={choice}: choose {', '.join(error.options)}")
+        with hydra_session() as hydra:
+            known = ", ".join(error.options or hydra.config_loader.get_group_options(group))
+        extra = ", or pip install 'chronolens[sweeps]'" * (known == "basic")
+        if group and known:
+            return ConfigError(f"There is no {group}={choice}: choose {known}{extra}")
     unknown = re.match(r"Could not override '([^']*)'\.\s+To append to your config", message)
     if unknown:
         groups = [line for line in overrides if line.partition("=")[0] in _GROUPS]

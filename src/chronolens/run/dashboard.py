@@ -36,7 +36,7 @@ def workspace(project: str, entity: str, name: str) -> Any:
     import wandb_workspaces.reports.v2 as panels
     from wandb_workspaces.workspaces import Section, Workspace
 
-    from chronolens.callbacks.media import CURVE_X, RELEVANCE, REPORT, TABLE
+    from chronolens.callbacks.media import CURVE_X, RELEVANCE, REPORT, SUBGRAPHS, TABLE
     from chronolens.run.tracking import STEP
 
     def lines(title: str, *keys: str, pattern: str | None = None, x: str = STEP) -> Any:
@@ -75,6 +75,7 @@ def workspace(project: str, entity: str, name: str) -> Any:
             curves("Agreement against sparsity", "agreement"),
             beside_controls("Area under fidelity", "self", "aufsc"),
             panels.WeavePanelSummaryTable(table_name=TABLE),
+            panels.MediaBrowser(title="Subgraphs", media_keys=[SUBGRAPHS]),
             panels.MediaBrowser(title="Report", media_keys=[REPORT]),
         ],
         "Snapshots and signals": [

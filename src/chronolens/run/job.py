@@ -18,6 +18,7 @@ from chronolens.run.devices import borrowed
 from chronolens.run.folder import RunFolder
 from chronolens.run.plan import Config
 from chronolens.run.process import prepare_process
+from chronolens.run.signals import stoppable
 from chronolens.run.terminal import say
 from chronolens.run.train import train
 from chronolens.run.trainers import checked_trainer
@@ -87,7 +88,7 @@ def _devices(config: Config, locks: Path | None) -> Iterator[tuple[list[int] | N
         yield None, ""
         return
     demand = Demand.of(config)
-    with borrowed(locks / demand.kind, demand.among, demand.count) as taken:
+    with stoppable(locks), borrowed(locks / demand.kind, demand.among, demand.count) as taken:
         where = f", on {' and '.join(f'{demand.kind}:{device}' for device in taken)}"
         try:
             yield (None if demand.kind == "cpu" else taken), where

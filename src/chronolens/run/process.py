@@ -10,6 +10,7 @@ _ADVICE_THAT_DOES_NOT_APPLY = (
     ".*does not have many workers.*",  # batches are built in the training process, in microseconds
     ".*is smaller than the logging interval.*",
     ".*Checkpoint directory .* exists and is not empty.*",
+    ".*your dataloader is not resumable.*",  # `RemainingBatches` makes it so
     ".*LeafSpec.*",
     "Glyph .* missing from font.*",  # in W&B's pictures; the report uses the browser's fonts
 )

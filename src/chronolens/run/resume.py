@@ -24,7 +24,8 @@ def resumed_config(folder: RunFolder, overrides: Sequence[str]) -> Config:
     """The saved configuration, with the overrides that may change. The others must agree with it,
     so that `resume=` can be added to the command that started the run."""
     config = folder.config()
-    groups_first = sorted(parsed(overrides), key=lambda override: "." in override.key_or_group)
+    last = {override.key_or_group: override for override in parsed(overrides)}
+    groups_first = sorted(last.values(), key=lambda override: "." in override.key_or_group)
     for override in groups_first:
         key, value, line = override.key_or_group, override.value(), str(override.input_line)
         require(not override.is_sweep_override(), f"{key} takes one value when a run is resumed")

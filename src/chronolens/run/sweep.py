@@ -2,19 +2,11 @@
 
 import re
 import shlex
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from functools import partial
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from hydra._internal.callbacks import Callbacks
-from hydra.core.plugins import Plugins
-from hydra.core.utils import JobStatus
-from hydra.types import HydraContext
 from omegaconf import DictConfig
 
 from chronolens.errors import ChronolensError, Interrupted, RunFolderError
@@ -23,26 +15,17 @@ from chronolens.run.compare import COMPARISON, compare, finished_runs
 from chronolens.run.config import (
     flat,
     hydra_resolvers,
-    hydra_session,
     job_values,
-    quoted,
     with_hydra,
 )
 from chronolens.run.distributed import Machine
 from chronolens.run.folder import RunFolder
-from chronolens.run.job import Demand, run_job
+from chronolens.run.launchers import Job, launch_jobs
 from chronolens.run.plan import Plan
 from chronolens.run.signals import on_signals
 from chronolens.run.terminal import say
 
 _NAME_BYTES = 150
-
-
-@dataclass(eq=False)
-class Job:
-    overrides: list[str]
-    config: dict[str, Any]
-    name: str  # of its folder, inside the sweep's
 
 
 def planned(grid: list[list[str]], config_name: str) -> list[Job]:
@@ -75,7 +58,7 @@ def sweep(jobs: list[Job], master: DictConfig, path: Path) -> None:
     again = f"run the same command with {shlex.quote(f'resume={path}')}"
     try:
         with on_signals():
-            reasons |= _launch(todo, master, path) if todo else {}
+            reasons |= launch_jobs(todo, master, path) if todo else {}
     except Interrupted:
         say(f"To go on with the whole sweep, {again}", error=True)
         raise
@@ -96,9 +79,9 @@ def sweep(jobs: list[Job], master: DictConfig, path: Path) -> None:
         )
 
 
-def _refusals(jobs: list[Job]) -> dict[str, str | None]:
+def _refusals(jobs: list[Job]) -> dict[str, str]:
     """Why some jobs' options cannot work, told now rather than hours from now."""
-    reasons: dict[str, str | None] = {}
+    reasons: dict[str, str] = {}
     for job in jobs:
         try:
             Plan.of(job.config)
@@ -148,58 +131,3 @@ def _number(value: Any) -> Any:
 
 def _unfinished(jobs: list[Job], path: Path) -> list[Job]:
     return [job for job in jobs if not RunFolder(path / job.name).is_finished]
-
-
-def _launch(jobs: list[Job], master: DictConfig, path: Path) -> dict[str, str | None]:
-    """Why each job failed, where that is known."""
-    options, master.hydra.sweep.dir = master.hydra.launcher, str(path)
-    kind = options._target_.rpartition(".")[2]
-    if kind == "JoblibLauncher":
-        options.batch_size = "1"  # a job in a batch would wait while a device is free
-        if options.n_jobs == -1:
-            options.n_jobs = min(Demand.at_once([job.config for job in jobs]), len(jobs))
-    reasons: dict[str, str | None] = {}
-    shares_machine = kind in ("JoblibLauncher", "LocalLauncher")
-    with hydra_session() as hydra, _locks(path, shares_machine) as locks:
-        callbacks = Callbacks(master)
-        context = HydraContext(hydra.config_loader, callbacks)
-        launcher = Plugins.instance().instantiate_launcher(
-            context, partial(run_job, path, locks), master
-        )
-        callbacks.on_multirun_start(config=master, config_name=master.hydra.job.config_name)
-        while jobs:
-            places = [(f"hydra.sweep.dir={quoted(path)}", quoted(job.name)) for job in jobs]
-            batch = [
-                [*job.overrides, folder, f"hydra.sweep.subdir={name}"]
-                for job, (folder, name) in zip(jobs, places, strict=True)
-            ]
-            before = _started(jobs, path)
-            try:
-                results = launcher.launch(batch, initial_job_idx=0)
-            except Exception as error:
-                say(f"The launcher lost a job: {str(error).strip().splitlines()[0]}", error=True)
-                # When a process is killed, joblib drops its queue; Slurm's goes on by itself.
-                now = _started(jobs, path)
-                waiting = [job for job in jobs if now[job.name] == before[job.name]]
-                jobs = waiting if kind == "JoblibLauncher" and waiting != jobs else []
-                continue
-            for job, result in zip(jobs, results, strict=True):
-                completed = result.status == JobStatus.COMPLETED
-                reasons[job.name] = result.return_value if completed else None
-            break
-        callbacks.on_multirun_end(config=master, config_name=master.hydra.job.config_name)
-    return reasons
-
-
-def _started(jobs: list[Job], path: Path) -> dict[str, int | None]:
-    """Changes for a job once it has touched its folder."""
-    folders = {job.name: path / job.name for job in jobs}
-    return {name: f.stat().st_mtime_ns if f.exists() else None for name, f in folders.items()}
-
-
-@contextmanager
-def _locks(path: Path, needed: bool) -> Iterator[Path | None]:
-    try:
-        yield path / ".devices" if needed else None
-    finally:
-        shutil.rmtree(path / ".devices", ignore_errors=True)

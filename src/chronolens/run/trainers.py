@@ -19,6 +19,9 @@ _FIXED = (
     *("logger", "callbacks", "plugins", "default_root_dir", "enable_checkpointing"),
     *("inference_mode", "use_distributed_sampler", "barebones", "fast_dev_run"),
 )
+# With their least values, where -1 is "no limit". Lightning would trip over them only in training.
+_COUNTS = {"max_epochs": -1, "max_steps": -1, "min_epochs": 0, "num_sanity_val_steps": -1}
+_COUNTS |= {"log_every_n_steps": 1, "accumulate_grad_batches": 1, "num_nodes": 1}
 _STRATEGIES = ("auto", "ddp", "ddp_spawn", "ddp_find_unused_parameters_true")
 
 
@@ -50,6 +53,10 @@ def checked_trainer(config: Config) -> Trainer:
         options.get("strategy", "auto") in _STRATEGIES,
         f"trainer.strategy must be one of {', '.join(_STRATEGIES)}",
     )
+    for name, least in _COUNTS.items():
+        value = options.get(name, least)
+        valid = (type(value) is int and value >= least) or (value is None and name[-6:] == "epochs")
+        require(valid, f"trainer.{name} must be a whole number from {max(least, 0)}")
     require(isinstance(config["compile"], bool), "compile must be true or false")
     try:
         trainer = build_trainer(options, strategy="auto", enable_progress_bar=False)

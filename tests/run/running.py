@@ -1,0 +1,141 @@
+"""Runs the command line, in this process or in a child, and reads back what W&B wrote."""
+
+import json
+import os
+import struct
+import sys
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from chronolens.run.cli import main
+from chronolens.run.config import quoted
+from chronolens.run.distributed import process_context
+from tests.small import SMALL_PLANTED, SMALL_RUN
+
+QUICK = (*SMALL_RUN, "trainer.accelerator=cpu", "protocol.mrr_queries=0")
+SMALL_SIG = (
+    "model.width=16",
+    "model.num_recent=5",
+    "model.dropout=0.1",
+    "stages.confounders.encoder_steps=2",
+    "stages.confounders.vade_steps=2",
+)
+TINY = (*QUICK, *SMALL_PLANTED, *SMALL_SIG)
+TRAIN_ONLY = (*TINY, "explainer=none")
+NO_TRAINING = (*QUICK, *SMALL_PLANTED, "model=edgebank")
+
+
+def into(folder, key="run"):
+    return f"hydra.{key}.dir={quoted(folder)}"
+
+
+def command(*arguments):
+    """The exit status."""
+    try:
+        main([str(argument) for argument in arguments])
+    except SystemExit as stop:
+        return stop.code
+    return 0
+
+
+@contextmanager
+def child(*arguments, before=None, env=None):
+    """The command in a process of its own, forked from one that has imported torch already."""
+    env = os.environ | (env or {})
+    process = process_context().Process(target=_in_child, args=(arguments, before, env))
+    process.start()
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.join()
+
+
+def status(process):
+    process.join(300)
+    return process.exitcode
+
+
+def wait_for(condition, process):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert process.is_alive() and time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def _in_child(arguments, before, env):
+    os.environ.clear()
+    os.environ.update(env)
+    if before:
+        before()
+    sys.exit(command(*arguments))
+
+
+@dataclass
+class OfflineRun:
+    files: Path
+    id: str = ""
+    name: str = ""
+    group: str = ""
+    exit_code: int | None = None
+    config: dict = field(default_factory=dict)
+    summary: dict = field(default_factory=dict)
+    history: list = field(default_factory=list)
+    artifacts: list = field(default_factory=list)
+
+    @property
+    def keys(self):
+        return {key for row in [*self.history, self.summary] for key in row}
+
+    def series(self, key):
+        return [row[key] for row in self.history if key in row]
+
+
+def offline_run(folder):
+    from wandb.proto.wandb_internal_pb2 import Record
+
+    (log,) = folder.glob("wandb/offline-run-*/run-*.wandb")
+    run = OfflineRun(log.parent / "files")
+    for record in map(Record.FromString, _records(log.read_bytes())):
+        match record.WhichOneof("record_type"):
+            case "run":
+                run.id, run.name = record.run.run_id, record.run.display_name
+                run.group, run.config = record.run.run_group, _values(record.run.config.update)
+            case "history":
+                run.history.append(_values(record.history.item))
+            case "summary":
+                run.summary |= _values(record.summary.update)
+            case "artifact":
+                run.artifacts.append(record.artifact)
+            case "exit":
+                run.exit_code = record.exit.exit_code
+    return run
+
+
+def _values(items):
+    values = {}
+    for item in items:
+        *parents, name = item.nested_key or [item.key]
+        node = values
+        for parent in parents:
+            node = node.setdefault(parent, {})
+        node[name] = json.loads(item.value_json)
+    return values
+
+
+def _records(log):
+    """LevelDB's log format after a 7-byte header: blocks of 32 KiB, which hold whole records
+    (kind 1) and first, middle and last pieces (2 to 4), each after a checksum and a length."""
+    at, pieces = 7, []
+    while at + 7 <= len(log):
+        if (left := 32768 - at % 32768) < 7:
+            at += left
+            continue
+        _, length, kind = struct.unpack_from("<IHB", log, at)
+        pieces.append(log[at + 7 : at + 7 + length])
+        at += 7 + length
+        if kind in (1, 4):
+            yield b"".join(pieces)
+            pieces = []
