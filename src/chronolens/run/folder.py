@@ -21,7 +21,7 @@ FORMAT = 1
 _LIBRARIES = ("chronolens", "torch", "lightning", "numpy", "pandas", "pyarrow", "scikit-learn")
 _MODEL = (
     *("run.json", "config.yaml", "metrics.json", "best.ckpt"),
-    *("schema.json", "nodes.parquet", "node_features.parquet"),
+    *("schema.json", "nodes.parquet", "node_features.parquet", "graph.parquet"),
 )
 _WRITTEN = (
     *_MODEL,
@@ -152,7 +152,10 @@ class RunFolder:
 
     def metrics(self) -> dict[str, float]:
         with self.reading("metrics.json") as path:
-            return dict(json.loads(path.read_text(encoding="utf-8")))
+            metrics = dict(json.loads(path.read_text(encoding="utf-8")))
+            if not all(isinstance(value, int | float | None) for value in metrics.values()):
+                raise TypeError
+            return metrics
 
     def manifest(self) -> dict[str, Any]:
         """The format, the versions, the data's hash and sizes, and what was fitted on it."""
@@ -173,7 +176,13 @@ class RunFolder:
                 if archive.testzip():  # torch writes checksums, but does not check them
                     raise zipfile.BadZipFile
             saved = torch.load(path, map_location="cpu", weights_only=True)["state_dict"]
-            model.load_state_dict({key.removeprefix("model."): saved[key] for key in saved})
+            try:
+                model.load_state_dict({key.removeprefix("model."): saved[key] for key in saved})
+            except RuntimeError:
+                raise RunFolderError(
+                    f"The weights in {path} do not fit {type(model).__name__}: its code or "
+                    "config.yaml has changed since the run"
+                ) from None
 
     @contextmanager
     def reading(self, name: str) -> Iterator[Path]:

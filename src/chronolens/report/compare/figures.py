@@ -24,6 +24,7 @@ from chronolens.report.compare.settings import (
     described,
     grouped,
     is_number,
+    one_line,
     order,
     short,
 )
@@ -229,7 +230,7 @@ def _title(labels: Labels, figure: str = "") -> str:
 
 
 def _wrapped(text: str, width: int) -> str:
-    return textwrap.fill(text, width, max_lines=3, placeholder="…")
+    return textwrap.fill(one_line(text), width, max_lines=3, placeholder="…")
 
 
 def _unzipped(estimates: Sequence[Estimate | None]) -> tuple[np.ndarray, np.ndarray]:

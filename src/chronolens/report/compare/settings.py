@@ -148,6 +148,10 @@ def as_text(value: Any) -> str:
     return "–" if value is None else str(value).removesuffix(".0" * is_number(value))
 
 
+def one_line(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
 def described(labels: Labels) -> str:
     """Such as "uci, sig, num_recent=10": the name of a choice from a group speaks for itself."""
     return ", ".join(

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from chronolens.report.compare.settings import Estimate, Labels, as_text, short
+from chronolens.report.compare.settings import Estimate, Labels, as_text, one_line, short
 
 _MARKDOWN = re.compile(r"([\\`*\[\]<>|&$~])|(?<![^\W_])(_)|(_)(?![^\W_])")
 _LATEX = str.maketrans(
@@ -83,15 +83,11 @@ class Table:
 
 
 def as_markdown(text: str) -> str:
-    return _MARKDOWN.sub(lambda found: f"\\{found[0]}", _one_line(text))
+    return _MARKDOWN.sub(lambda found: f"\\{found[0]}", one_line(text))
 
 
 def _as_latex(text: str) -> str:
-    return _one_line(text).translate(_LATEX)
-
-
-def _one_line(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
+    return one_line(text).translate(_LATEX)
 
 
 def _cell(figure: Any) -> str:
