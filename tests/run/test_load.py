@@ -108,6 +108,12 @@ def test_an_incomplete_manifest_is_refused(folder, key):
         chronolens.load(folder).predict(QUERY)
 
 
+def test_weights_of_another_shape_are_refused(folder):
+    edit_config(folder, lambda config: config["model"].update(width=16))
+    with pytest.raises(RunFolderError, match="do not fit SIG"):
+        chronolens.load(folder)
+
+
 def test_a_newer_format_asks_for_an_upgrade(folder):
     (folder / "run.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(RunFolderError, match=r"has format 99.*upgrade"):
