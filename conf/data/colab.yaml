@@ -10,3 +10,4 @@ reader:
   sha256: 776b72fc80de07e059b36eb7c0b63b5e5fee612e769b66921a51b64660087315
 split: [6, 1, 3]
 directed: false
+fixed_nodes: true

@@ -10,3 +10,4 @@ reader:
   sha256: 04cf2fa3e28d98399373ba71228233ef7186d9418154fdf716dd5486b473828a
 split: [7, 1, 3]
 directed: false
+fixed_nodes: true

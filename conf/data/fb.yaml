@@ -10,3 +10,4 @@ reader:
   sha256: af3eb10ae0163b1429ff427792ccfd082cbb915d94c7147d63e4fa776038ddbf
 split: [5, 1, 3]
 directed: false
+fixed_nodes: true

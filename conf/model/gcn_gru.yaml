@@ -6,17 +6,17 @@ model:
   name: gcn_gru
   _target_: chronolens.models.gcn_gru.GCNGRU
   window: null  # snapshots or steps that it reads; null takes data.window, or 4 on a stream
-  width: 32
+  width: null  # null: 64 for links, 32 for a signal
   head_width: 64
   num_layers: 2  # graph convolutions
   skip: true  # a node's own input also goes to the GRU; the paper has false
   pair_product: true  # a link's head also gets the product of its ends; the paper has false
   softmax: false  # as the last convolution's activation, as the paper has it for signals
-  dropout: 0.0  # on the inputs
+  dropout: null  # on the inputs; null: 0.5 for one-hot nodes, and none for features
   num_recent: 50  # an event explainer scores this many of each end's last events
 
 optimizer:
-  lr: 5.0e-3
+  lr: 1.0e-2
   lr_decay: 0.95
 
 trainer:

@@ -71,8 +71,8 @@ class SensorGraph:
         """An edge given twice, in either direction, takes its larger weight."""
         edges = pd.DataFrame({"a": np.minimum(src, dst), "b": np.maximum(src, dst), "w": weight})
         edges = edges[(src != dst) & (weight > 0)].groupby(["a", "b"], as_index=False).max()
-        ends = (edges[end].to_numpy(np.int64, copy=True) for end in "ab")
-        return cls(*ends, edges["w"].to_numpy(np.float32, copy=True), note)
+        src, dst = (edges[end].to_numpy(np.int64, copy=True) for end in "ab")
+        return cls(src, dst, edges["w"].to_numpy(np.float32, copy=True), note)
 
 
 @dataclass(frozen=True, eq=False)

@@ -59,6 +59,7 @@ class SnapshotData(LinkData):
         period: float | str | None = None,
         num_snapshots: int | None = None,
         directed: bool = True,
+        fixed_nodes: bool = False,
         weight: str | int | None = None,
         window: int = 4,
         **options: Any,
@@ -66,6 +67,7 @@ class SnapshotData(LinkData):
         if not are_counts(split):
             check_split(split)
         check_switch("directed", directed)
+        check_switch("fixed_nodes", fixed_nodes)
         check_column("weight", weight)
         require(directed or not options.get("bipartite"), "a bipartite graph needs data.directed")
         require(type(window) is int and window >= 1, "data.window must be a whole number from 1")
@@ -86,7 +88,8 @@ class SnapshotData(LinkData):
         self.protocol.require_default("snapshots")
         require(not (self.shift or self.num_landmarks), "shift and landmarks apply to streams only")
         self.split_option, self.num_snapshots = split, num_snapshots
-        self.directed, self.weight, self.window = directed, weight, window
+        self.directed, self.fixed_nodes = directed, fixed_nodes
+        self.weight, self.window = weight, window
 
     def read(self, split_column: str | int | None) -> EventTable:
         table = super().read(split_column)
@@ -153,7 +156,11 @@ class SnapshotData(LinkData):
         return positions[self._predicted[positions]]
 
     def sampler(self, part: str) -> NonEdges:
-        nodes, is_item = np.arange(self.spec.num_nodes), self.table.schema.is_item
+        """Training knows only its own split's nodes, unless all exist from the start."""
+        nodes, train = np.arange(self.spec.num_nodes), self.split.train
+        if part == "train" and not self.fixed_nodes:
+            nodes = np.union1d(self.table.src[train], self.table.dst[train])
+        is_item = self.table.schema.is_item[nodes]
         destinations = nodes[is_item] if is_item.any() else nodes
         return NonEdges(nodes[~is_item], destinations, self.true_events)
 

@@ -34,7 +34,7 @@ def check_split(option: SplitOption) -> None:
         isinstance(option, Sequence)
         and len(option) == 3
         and all(isinstance(share, float) and share > 0 for share in option)
-        and abs(sum(option) - 1) < 1e-6,
+        and abs(sum(map(float, option)) - 1) < 1e-6,
         f"data.split={option} must be three ratios that sum to 1, two times, or a column",
     )
 

@@ -13,7 +13,6 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from chronolens.data.base import TemporalData
 from chronolens.data.links import LinkData
 from chronolens.data.protocol import EVALUATION_SEED
 from chronolens.data.signals import SignalData
@@ -45,17 +44,13 @@ class Sample:
 
 def study_inputs(
     model: GCNGRU,
-    data: TemporalData,
+    data: LinkData | SignalData,
     explainers: Mapping[str, Explainer],
     settings: StudySettings,
     device: torch.device,
 ) -> Findings:
-    if isinstance(data, SignalData):
-        sample, seed = _sample_readings(data, settings), data.seed
-    else:
-        assert isinstance(data, LinkData)
-        sample, seed = _sample_links(data, settings), data.seed
-    subject, cases = sample.subject, partial(sample.subject.cases, model, device, seed)
+    sample = sample_of(data, settings)
+    subject, cases = sample.subject, partial(sample.subject.cases, model, device, data.seed)
     trials = [
         _Trial(
             Collector(name, explainer, subject, settings.max_candidates or SCORES_KEPT),
@@ -130,6 +125,12 @@ class _Trial:
             outputs = torch.cat(self.collector.outputs) - self.sample.subject.origin
             found["absorbed"] = torch.cat(self.collector.absorbed).abs().sum() / outputs.abs().sum()
         return {name: float(value.nan_to_num()) for name, value in found.items()}
+
+
+def sample_of(data: LinkData | SignalData, settings: StudySettings) -> Sample:
+    if isinstance(data, SignalData):
+        return _sample_readings(data, settings)
+    return _sample_links(data, settings)
 
 
 def _sample_links(data: LinkData, settings: StudySettings) -> Sample:

@@ -27,7 +27,7 @@ def margins(
     metrics: dict[str, float], resampled: dict[str, dict[str, Tensor]], measures: Sequence[str]
 ) -> dict[str, float]:
     """Each explainer's lead over each control, with a paired 95% bootstrap interval."""
-    found = {}
+    found: dict[str, float] = {}
     for name in [name for name in resampled if name not in CONTROLS]:
         for control in CONTROLS:
             for measure in measures:

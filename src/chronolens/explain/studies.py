@@ -6,6 +6,7 @@ import torch
 
 from chronolens.data.base import TemporalData
 from chronolens.data.links import LinkData
+from chronolens.data.signals import SignalData
 from chronolens.errors import require
 from chronolens.explain.base import Explainer
 from chronolens.explain.event_study import study_events
@@ -56,7 +57,7 @@ def study(
 ) -> Findings:
     """The model must be in evaluation mode, on `device`."""
     if explains_inputs(type(model), explainers.values()):
-        assert isinstance(model, GCNGRU)
+        assert isinstance(model, GCNGRU) and isinstance(data, LinkData | SignalData)
         return study_inputs(model, data, explainers, settings, device)
     assert isinstance(model, LinkModel) and isinstance(data, LinkData)
     return study_events(model, data, explainers, settings, device)

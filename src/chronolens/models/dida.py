@@ -87,7 +87,7 @@ class DIDA(SnapshotModel):
         width: int = 32,
         num_heads: int = 4,
         num_layers: int = 1,
-        dropout: float = 0.0,
+        dropout: float = 0.3,
         lambda_do: float = 0.01,
         num_interventions: int = 100,
         num_recent: int = 50,

@@ -78,16 +78,20 @@ class GCNGRU(SnapshotModel):
         self,
         spec: DataSpec,
         window: int | None = None,
-        width: int = 32,
+        width: int | None = None,
         head_width: int = 64,
         num_layers: int = 2,
         skip: bool = True,
         pair_product: bool = True,
         softmax: bool = False,
-        dropout: float = 0.0,
+        dropout: float | None = None,
         num_recent: int = 50,
     ) -> None:
         super().__init__(spec, spec.window if window is None else window, num_recent)
+        if width is None:
+            width = 32 if spec.has_readings else 64
+        if dropout is None:
+            dropout = 0.0 if spec.num_node_features else 0.5
         require(1 <= width <= 4096, "model.width must be from 1 to 4096")
         require(1 <= head_width <= 4096, "model.head_width must be from 1 to 4096")
         require(1 <= num_layers <= 4, "model.num_layers must be from 1 to 4")

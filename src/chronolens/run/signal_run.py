@@ -64,15 +64,17 @@ class SignalRun(Run):
             return self._training_series
         options, fitted = self.config["data"], self._manifest["fitted"]
         with self._folder.reading("nodes.parquet"):
-            ids = pq.read_table(self.path / "nodes.parquet", page_checksum_verification=True)["id"]
+            nodes = pq.read_table(self.path / "nodes.parquet", page_checksum_verification=True)
+            ids = nodes["id"].combine_chunks()
         with self._folder.reading("graph.parquet"):
             edges = pq.read_table(self.path / "graph.parquet", page_checksum_verification=True)
-            graph = SensorGraph(*(np.array(edges[name]) for name in ("src", "dst", "weight")))
+            graph = SensorGraph(
+                np.array(edges["src"]), np.array(edges["dst"]), np.array(edges["weight"])
+            )
         with self._folder.reading("run.json"):
             units, channels = Units(**fitted["units"]), fitted["channels"]
         layout = ReadingsLayout(*(options.get(field.name) for field in fields(ReadingsLayout)))
-        readings = layout.read(events, ids.combine_chunks())
+        readings = layout.read(events, ids)
         for warning in readings.warnings:
             log.warning(warning)
-        readings = aligned(readings, ids.combine_chunks(), channels)
-        return Series(readings, graph, units, options["horizon"])
+        return Series(aligned(readings, ids, channels), graph, units, options["horizon"])

@@ -65,16 +65,17 @@ def _from_edges(
 def _matrix_in(source: Source, table: Table, readings: Readings) -> np.ndarray:
     """In the order of the readings' nodes. Its columns, and its rows too, may carry their ids."""
     count, width = len(readings.ids), len(table.names)
+    numbers = list(map(str, range(count)))
     if not table.has_header and len(table.read([0])[0]) == count + 1:
         labelled = read_table(source, header=True)
-        if set(labelled.names[-count:]) == set(readings.ids.to_pylist()):
+        if set(labelled.names[-count:]) in (set(readings.ids.to_pylist()), set(numbers)):
             table = labelled
     keys = [0] if table.has_header and width == len(table.read([0])[0]) + 1 else []
     labels, matrix = read_numbers(table, keys, list(range(len(keys), width)))
     if not table.has_header or matrix.shape != (count, count):
         return matrix
     columns = pa.array(table.names[len(keys) :], pa.large_string())
-    if columns.to_pylist() == list(map(str, range(count))) and "0" not in readings.ids.to_pylist():
+    if columns.to_pylist() == numbers and set(numbers) != set(readings.ids.to_pylist()):
         return matrix  # pandas numbered them when it saved the matrix
     with table.blame(0):
         rows = read_ids(labels[0]).combine_chunks() if labels else columns

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from numbers import Integral
 
 import numpy as np
 import pandas as pd
@@ -90,9 +91,10 @@ class ReadingsLayout:
         if node is None:
             readings = numbered(table.name, values[:, :, None], None if table.has_header else ids)
             if table.has_header:
-                readings = replace(
-                    readings, ids=pa.array(names, pa.large_string()), integer_ids=False
-                )
+                labels = source.columns if isinstance(source, pd.DataFrame) else ()
+                is_integer = set(names) <= {str(n) for n in labels if isinstance(n, Integral)}
+                named = pa.array(names, pa.large_string())
+                readings = replace(readings, ids=named, integer_ids=is_integer)
         if time is None:
             return replace(readings, notes=tuple(table.notes()))
         with table.blame(time):
@@ -127,12 +129,16 @@ class ReadingsLayout:
             return table
         _, columns = next(table.batches(range(len(table.names))))
         first = pa.array([column[0].as_py() for column in columns])
-        if not matches(first, r"\d+").all() or len(first.unique()) < len(first):
+        is_word = matches(first, r"\D+") & ~matches(first, _MISSING + "|[-+]?inf")
+        is_whole = matches(first, r"\d+")
+        if is_word.any() or (first[0].as_py() == "" and is_whole[1:].all() and len(first) > 1):
+            return read_table(source, header=True)  # ids after a column of times, or an index
+        if not is_whole.all() or len(first.unique()) < len(first):
             return table
-        has_fractions = any(matches(column, r".*[.,]\d*[1-9].*").any() for column in columns)
-        counts_up = len(first) > 2 and (np.diff(cell.to_numbers(first)) == 1).all()
         if ids is not None:
             return read_table(source, header=set(first.to_pylist()) <= set(ids.to_pylist()))
+        has_fractions = any(matches(column, r".*[.,]\d*[1-9].*").any() for column in columns)
+        counts_up = len(first) > 2 and (np.diff(cell.to_numbers(first)) == 1).all()
         if not (has_fractions or counts_up):
             raise DataError(
                 f"{table.name}: the first row, {listed(first.to_pylist(), 3)}, could be node ids "
