@@ -127,7 +127,16 @@ def test_processes_share_each_shuffled_batch():
     assert seen[0] != sorted(seen[0]) and sorted(seen[0] + seen[1]) == list(range(27))
 
 
-def test_uneven_times_are_pointed_out():
+def test_a_gap_in_the_first_cell_is_not_taken_for_a_header(tmp_path):
+    text = ",3,8,5\n" + WIDE.to_csv(index=False, header=False)
+    assert loaded(saved(tmp_path, text), pd.DataFrame(MATRIX)).series.target.shape == (41, 4)
+
+
+def test_uneven_times_and_a_misspelt_node_are_pointed_out():
+    assert (
+        "of 'five' are missing"
+        in loaded(pd.concat([LONG, LONG[:1].assign(sensor="five")])).warnings[0]
+    )
     assert "1 of the gaps" in loaded(TIMED.drop(TIMED.index[5:9])).warnings[0]
 
 
@@ -147,6 +156,7 @@ def test_uneven_times_are_pointed_out():
         (WIDE.astype(int).to_csv(index=False), None, {}, "data.header=true"),
         ("a,b\n,1\n2,2\nx,3\n", None, {}, r"line 4.*'x' is not a finite number"),
         ("a,b\n,1\nx,2\n", None, {}, r"line 3.*'x' is not a finite number"),
+        ("7.0,3.0\n1.5,2.5\n", None, {}, "data.header=true"),
         ("a,a\n1,2\n", None, {}, "more than one column called 'a'"),
         ("time,a\n1,2\n1,3\n", None, {}, "line 3.*listed twice"),
         ("time,node,x\n1,a,2\n1,a,3\n", None, {}, "line 3.*listed twice"),

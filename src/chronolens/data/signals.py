@@ -115,6 +115,8 @@ class SignalData(TemporalData):
             has_readings=True,
         )
         self.warnings = readings.warnings
+        if len(sparse := readings.ids.filter(np.isnan(self.series.target).mean(axis=0) > 0.9)):
+            self.warnings += (f"Over 90% of the readings of {listed(sparse, 5)} are missing",)
         if not units.deviation[target]:
             constant = f"{readings.name} is constant in training, so every forecast is that value"
             self.warnings += (constant,)
@@ -134,7 +136,7 @@ class SignalData(TemporalData):
                 "Missing",
                 f"{np.isnan(readings.values).sum():,} of {readings.values.size:,} readings",
             ),
-            ("Graph", f"{len(graph.src):,} edges, {alone:,} nodes without any ({graph.note})"),
+            ("Graph", f"{len(graph.src):,} edges ({graph.note}); isolated nodes: {alone:,}"),
         ]
         for part, steps in self.steps.items():
             first, last = readings.step_labels(steps[[0, -1]])

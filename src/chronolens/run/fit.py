@@ -61,9 +61,10 @@ def fit(plan: Plan, task: Task, folder: RunFolder, logger: Logger, strategy: str
         default_root_dir=folder.path,
     )
     batches = plan.data.train_dataloader
-    forward = torch.compile(task.model.forward) if plan.config["compile"] else task.model.forward
+    method = getattr(task.model, task.calls)
+    method = torch.compile(method) if plan.config["compile"] else method
     with (
-        _with_method(task.model, "forward", forward),  # wrapping the module would rename its keys
+        _with_method(task.model, task.calls, method),  # wrapping the module would rename its keys
         _with_method(
             plan.data, "train_dataloader", lambda: RemainingBatches(batches(), checkpoints)
         ),

@@ -19,6 +19,8 @@ class Task(LightningModule):
     mode: ClassVar[str]
     #: What the figures under `control/` belong to.
     control: ClassVar[str]
+    #: The method of the model that it trains.
+    calls: ClassVar[str] = "forward"
     #: Set by testing: the flat figures of metrics.json, and the rows of predictions.parquet.
     results: dict[str, float]
     predictions: pd.DataFrame

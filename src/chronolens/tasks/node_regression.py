@@ -16,6 +16,7 @@ class NodeRegression(Task):
     the data's units, and missing readings count nowhere."""
 
     monitor, mode, control = "val/mae", "min", "last value"
+    calls = "forecast"
 
     def __init__(self, model: Any, **settings: Any) -> None:
         super().__init__(model, **settings)

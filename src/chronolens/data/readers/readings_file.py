@@ -104,7 +104,8 @@ class ReadingsLayout:
                 clock.since_origin(times), return_index=True, return_inverse=True
             )
             if node is None:
-                refuse(pd.Index(step).duplicated(), key_cells[0], "is a time listed twice")
+                problem = "is listed twice: if each row holds one node, set data.node"
+                refuse(pd.Index(step).duplicated(), key_cells[0], problem)
                 readings = replace(readings, values=readings.values[first])
         if node is not None:
             with table.blame(node):
@@ -128,23 +129,35 @@ class ReadingsLayout:
         if table.has_header or self.header is not None or not isinstance(table, TextTable):
             return table
         _, columns = next(table.batches(range(len(table.names))))
-        first = pa.array([column[0].as_py() for column in columns])
-        is_word = matches(first, r"\D+") & ~matches(first, _MISSING + "|[-+]?inf")
-        is_whole = matches(first, r"\d+")
-        if is_word.any() or (first[0].as_py() == "" and is_whole[1:].all() and len(first) > 1):
-            return read_table(source, header=True)  # ids after a column of times, or an index
-        if not is_whole.all() or len(first.unique()) < len(first):
-            return table
-        if ids is not None:
-            return read_table(source, header=set(first.to_pylist()) <= set(ids.to_pylist()))
-        has_fractions = any(matches(column, r".*[.,]\d*[1-9].*").any() for column in columns)
-        counts_up = len(first) > 2 and (np.diff(cell.to_numbers(first)) == 1).all()
-        if not (has_fractions or counts_up):
-            raise DataError(
-                f"{table.name}: the first row, {listed(first.to_pylist(), 3)}, could be node ids "
-                "or readings. Say which with data.header=true or data.header=false"
-            )
-        return read_table(source, header=True)
+        return read_table(source, header=True) if _starts_with_ids(table, columns, ids) else table
+
+
+def _starts_with_ids(table: Table, columns: list[pa.Array], ids: pa.Array | None) -> bool:
+    first = pa.array([column[0].as_py() for column in columns])
+    is_plain = matches(first, r"\d+")
+    if (matches(first, r"\D+") & ~matches(first, _MISSING + "|[-+]?inf")).any():
+        return True  # the name of a column of times
+    if first[0].as_py() == "" and is_plain[1:].all():  # the index that pandas saved has no name
+        index = columns[0][1:]
+        return bool(matches(index, r"\d+|.*\d[-/:T]\d.*").all()) and len(index.unique()) == len(
+            index
+        )
+    try:
+        numbers = cell.to_numbers(first, table.decimal_comma)
+    except cell.CellError:
+        return False
+    if (numbers % 1).any() or (numbers < 0).any() or len(set(numbers)) < len(numbers):
+        return False
+    if ids is not None:
+        return set(first.to_pylist()) <= set(ids.to_pylist())
+    has_fractions = any(matches(column, r".*[.,]\d*[1-9].*").any() for column in columns)
+    counts_up = len(numbers) > 2 and (np.diff(numbers) == 1).all()
+    if not (is_plain.all() and (has_fractions or counts_up)):
+        raise DataError(
+            f"{table.name}: the first row, {listed(first.to_pylist(), 3)}, could be node ids "
+            "or readings. Say which with data.header=true or data.header=false"
+        )
+    return True
 
 
 def numbered(name: str, values: np.ndarray, ids: pa.Array | None = None) -> Readings:
