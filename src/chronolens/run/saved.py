@@ -3,13 +3,14 @@
 from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 import torch
 
 from chronolens.data.base import TemporalData
 from chronolens.data.download import no_downloads
+from chronolens.data.readers.scan import unlogged_warnings
 from chronolens.errors import ConfigError, DataError, require
 from chronolens.explain.attribution import Attribution
 from chronolens.explain.base import Explainer
@@ -24,8 +25,8 @@ from chronolens.run.folder import RunFolder
 from chronolens.run.moved import relocated
 from chronolens.run.plan import Config, build_data, build_explainers, build_model, call
 
-Table = pd.DataFrame | str | Path
-MAX_EXPLAINED = 200_000  # each query yields up to 2N rows
+Table: TypeAlias = pd.DataFrame | str | Path
+MAX_EXPLAINED = 100_000  # each query yields up to 2N rows
 _SECTIONS = (
     *("model", "data", "protocol", "negatives", "explainer", "explain"),
     *("stages", "optimizer", "trainer", "logger"),
@@ -100,7 +101,7 @@ class Run:
             data.restore(self.path, self._manifest["fitted"])
             data_hash = self._manifest["data_hash"]
         try:
-            with no_downloads():
+            with no_downloads(), unlogged_warnings():
                 data.load()
         except DataError as error:
             raise DataError(f"{error}\nPass the history as `events` to do without it") from None

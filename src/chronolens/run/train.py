@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from chronolens.data.readers.scan import unlogged_warnings
 from chronolens.errors import Interrupted
 from chronolens.run.assess import assess
 from chronolens.run.distributed import Machine, fit_in_processes
@@ -57,7 +58,8 @@ def train(config: Config, path: Path, gpus: list[int] | None = None) -> dict[str
 
 def _begin(plan: Plan, config: Config, folder: RunFolder) -> None:
     data = plan.data
-    data.load()
+    with unlogged_warnings():
+        data.load()
     show(None, data.describe())
     for warning in data.warnings:
         say(f"Warning: {warning}", error=True)

@@ -2,7 +2,8 @@
 
 import hashlib
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -109,6 +110,16 @@ def assemble(
         notes=(*notes, *table.notes()),
         warnings=tuple(warnings),
     )
+
+
+@contextmanager
+def unlogged_warnings() -> Iterator[None]:
+    """For a caller that shows a table's warnings itself, or has shown them before."""
+    before, log.disabled = log.disabled, True
+    try:
+        yield
+    finally:
+        log.disabled = before
 
 
 def log_warnings(events: EventTable) -> EventTable:
