@@ -46,7 +46,8 @@ def plot_link(
     canvas.set(xlim=(0, WIDTH), ylim=(top + height, top))
     ends = " → ".join(shortened(query[end], 30) for end in ("src", "dst"))
     _write(canvas, complex(24, top + 24), ends, 18, ha="left", weight="bold")
-    _write(canvas, complex(24, top + 48), link_summary(query, explainer), 13, ha="left", color=MUTED)
+    summary = link_summary(query, explainer)
+    _write(canvas, complex(24, top + 48), summary, 13, ha="left", color=MUTED)
     _draw_curve(canvas, scene.link, INK, 3, linestyle=_DOTS, capstyle="round")
     _draw_head(canvas, scene.link.head(0.68), INK)
     _write(canvas, scene.link.at(0.5), "?", 15, weight="bold", bbox=_CLEARING)
@@ -154,8 +155,8 @@ def _draw_head(canvas: Axes, corners: tuple[Point, ...], colour: str) -> None:
 
 
 def _write(canvas: Axes, at: Point, text: str, pixels: float, **style: Any) -> None:
-    style = {"color": INK, "ha": "center", "va": "center_baseline", "zorder": 5} | style
-    canvas.text(*_xy(at), text, size=pixels * _POINTS, **PLAIN, **style)
+    usual = {"color": INK, "ha": "center", "va": "center_baseline", "zorder": 5}
+    canvas.text(at.real, at.imag, text, {**PLAIN, **usual, **style}, size=pixels * _POINTS)
 
 
 def _xy(point: Point) -> tuple[float, float]:
