@@ -17,7 +17,7 @@ optimizer:
   lr_decay: 0.5
 
 negatives:
-  historical_share: 0.03
+  historical_share: 0.02
 
 trainer:
   max_epochs: 4
