@@ -40,6 +40,11 @@ def command(*arguments):
     return 0
 
 
+def skip_figures(monkeypatch):
+    """They are most of what a small comparison costs."""
+    monkeypatch.setattr("chronolens.report.compare.figures.figures_of", lambda trials: [])
+
+
 @contextmanager
 def child(*arguments, before=None, env=None):
     """The command in a process of its own, forked from one that has imported torch already."""

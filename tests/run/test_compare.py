@@ -16,7 +16,7 @@ from chronolens.report.compare.settings import trials_of
 from chronolens.run.compare import _result, finished_runs
 from chronolens.run.config import composed
 from chronolens.run.folder import RunFolder
-from tests.run.running import command
+from tests.run.running import command, skip_figures
 
 BASE = composed(["model=sig"])
 EVENTS = 250
@@ -61,7 +61,7 @@ def trials(path, metric=None):
 
 def tables(path, *options):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("chronolens.report.compare.figures.figures_of", lambda trials: [])
+        skip_figures(patch)
         assert command("compare", path, *options) == 0
     return {file.stem: pd.read_csv(file) for file in (path / "comparison").glob("*.csv")}
 
@@ -143,7 +143,7 @@ def test_models_data_and_shifts_make_a_papers_tables(tmp_path, capsys):
     for (name, shift), ap in expected.items():
         assert by_model.loc[name, "data.shift=0.4" if shift else "plain"] == pytest.approx(ap)
     assert found["aufsc_by_data"]["plain"].tolist() == [1, 0.5]
-    assert found["time_by_data"]["plain"].tolist() == [500, 500]
+    assert found["training_time_by_data"]["plain"].tolist() == [500, 500]
     assert "The runs differ in data.shift" in capsys.readouterr().err
 
     (axes,) = dict(figures_of(trials(tmp_path)))["against_data.shift"].axes

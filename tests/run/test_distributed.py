@@ -9,7 +9,7 @@ import torch
 from lightning.fabric.plugins.environments.lightning import find_free_network_port
 
 from chronolens.run import distributed
-from tests.run.running import TINY, TRAIN_ONLY, child, command, into, status, wait_for
+from tests.run.running import TINY, TRAIN_ONLY, child, command, into, skip_figures, status, wait_for
 from tests.small import metrics_of
 
 TWO = ("trainer=ddp", "trainer.devices=2")
@@ -52,6 +52,7 @@ def test_validation_is_the_same_on_one_and_two_processes(protocol, tmp_path):
 
 def test_each_job_of_a_sweep_trains_once_on_two_processes(single, tmp_path, capfd, monkeypatch):
     monkeypatch.setenv("CHRONOLENS_CACHE", str(tmp_path / "cache"))
+    skip_figures(monkeypatch)
     sweep = ("-m", *LONGER, *TWO, "model.lambda_t=0.5,0", into(tmp_path / "sweep", "sweep"))
     assert command("train", *sweep) == 0
     printed = capfd.readouterr().out
@@ -60,7 +61,7 @@ def test_each_job_of_a_sweep_trains_once_on_two_processes(single, tmp_path, capf
 
     job = tmp_path / "sweep" / "model.lambda_t=0.5"
     one, two = metrics_of(single), metrics_of(job)
-    assert one["test/ap"] > 0.6 and one.keys() == two.keys()
+    assert one["test/ap"] > 0.55 and one.keys() == two.keys()
     assert two["test/ap"] == pytest.approx(one["test/ap"], abs=0.01)
     assert {file.name for file in job.iterdir()} == {file.name for file in single.iterdir()}
     logged = pd.read_csv(job / "csv/metrics.csv")

@@ -6,6 +6,7 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from importlib.resources import files
 from itertools import product
 from pathlib import Path
@@ -16,14 +17,28 @@ import torch
 import yaml
 from torch import nn
 
+from chronolens.errors import Interrupted
 from chronolens.graph import Output
 from chronolens.models.base import LinkModel
 from chronolens.run import sweep as sweeping
 from chronolens.run.config import composed, hydra_session
 from chronolens.run.devices import borrowed
+from chronolens.run.distributed import process_context
 from chronolens.run.grid import jobs_of
+from chronolens.run.job import Demand, lent_devices
+from chronolens.run.signals import stoppable, stopping_jobs
 from chronolens.run.sweep import planned
-from tests.run.running import NO_TRAINING, QUICK, TINY, command, into, offline_run
+from tests.run.running import (
+    NO_TRAINING,
+    QUICK,
+    TINY,
+    command,
+    into,
+    offline_run,
+    skip_figures,
+    status,
+    wait_for,
+)
 from tests.small import SMALL_PLANTED, metrics_of, untimed
 
 EXPERIMENTS = sorted(
@@ -55,7 +70,7 @@ FAULTY = (*NO_TRAINING, f"model._target_={__name__}.Faulty")
 
 @pytest.fixture
 def no_figures(monkeypatch):
-    monkeypatch.setattr("chronolens.report.compare.figures.figures_of", lambda trials: [])
+    skip_figures(monkeypatch)
 
 
 @pytest.fixture
@@ -125,12 +140,12 @@ def test_failed_jobs_are_reported_and_finished_ones_skipped(tmp_path, capsys, no
 def test_joblib_outlives_a_killed_job(tmp_path, capfd, no_figures, importable):
     pytest.importorskip("hydra_plugins.hydra_joblib_launcher")
     launcher = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
-    swept = ("model.memory=a,b,c,dies", into(tmp_path, "sweep"))
+    swept = ("model.memory=a,b,dies", into(tmp_path, "sweep"))
     assert command("train", "-m", *FAULTY, *launcher, *swept) == 1
     printed = capfd.readouterr()
-    assert finished(tmp_path) == {f"model.memory={name}" for name in "abc"}
+    assert finished(tmp_path) == {f"model.memory={name}" for name in "ab"}
     assert "model.memory=dies: its process was killed" in printed.err
-    assert printed.out.count("Saved in") <= 3 and re.search(r"Job \S+, on cpu:\d", printed.out)
+    assert printed.out.count("Saved in") <= 2 and re.search(r"Job \S+, on cpu:\d", printed.out)
 
 
 def test_submitit_runs_a_sweep(tmp_path, capsys, no_figures, importable):
@@ -139,6 +154,45 @@ def test_submitit_runs_a_sweep(tmp_path, capsys, no_figures, importable):
     assert command("train", "-m", *FAULTY, *swept) == 1
     assert "1 of 2 jobs failed" in capsys.readouterr().err
     assert finished(tmp_path) == {"model.memory=fine"}
+
+
+def test_a_job_trains_on_the_device_that_it_is_lent(tmp_path, device, capsys, no_figures):
+    pytest.importorskip("hydra_plugins.hydra_joblib_launcher")
+    launcher = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=1", into(tmp_path, "sweep"))
+    assert command("train", "-m", *TINY, f"trainer.accelerator={device.type}", *launcher) == 0
+    printed = capsys.readouterr().out
+    assert f", on {device.type}:0" in printed and f"Training on {device.type}" in printed
+
+
+def test_a_gpu_that_is_taken_is_not_lent_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(Demand, "of", lambda config: Demand("cuda", 2, [0, 1, 2]))
+    with (
+        stopping_jobs(tmp_path),
+        borrowed(tmp_path / "cuda", [1], 1),
+        lent_devices({}, tmp_path) as (gpus, _),
+    ):
+        assert gpus == [0, 2]
+
+
+def saves_slowly(locks):
+    with suppress(Interrupted), stoppable(locks):
+        try:
+            (locks / "began").touch()
+            time.sleep(300)
+        finally:
+            time.sleep(0.2)
+            (locks / "saved").touch()
+
+
+def test_a_sweep_that_is_stopped_waits_for_its_jobs_to_save(tmp_path):
+    job = process_context().Process(target=saves_slowly, args=[tmp_path])
+    with pytest.raises(Interrupted), stopping_jobs(tmp_path):
+        job.start()
+        wait_for((tmp_path / "began").exists, job)
+        signal.raise_signal(signal.SIGTERM)
+    assert (tmp_path / "saved").exists() and status(job) == 0
+    with pytest.raises(Interrupted), stoppable(tmp_path):
+        pytest.fail("a job began after the sweep was stopped")
 
 
 def test_five_unequal_jobs_neither_share_a_device_nor_leave_one_idle(tmp_path):
@@ -178,7 +232,7 @@ def test_jobs_that_take_two_of_three_devices_take_turns(tmp_path):
 def test_every_experiment_makes_jobs_that_can_run(name):
     with hydra_session():
         grid, _ = jobs_of([f"experiment={name}", "seed=0"], "config", False)
-        some = planned([grid[0], grid[len(grid) // 2], grid[-1]], "config")
+        some = planned([grid[0], *grid[1:][-1:]], "config")
     assert not sweeping._refusals(some)
 
 

@@ -137,7 +137,7 @@ def test_the_dashboard_is_a_workspace_that_the_library_reads(tmp_path):
     out = tmp_path / "view.json"
     assert command("dashboard", f"out={out}") == 0
     spec = internal.WorkspaceViewspec.model_validate_json(out.read_text())
-    assert [section.name for section in spec.section.panel_bank_config.sections][0] == "Training"
+    assert spec.section.panel_bank_config.sections[0].name == "Training"
     assert command("dashboard", f"out={out}") == command("dashboard", "projekt=x") == 1
 
 

@@ -9,17 +9,22 @@ from lightning import Callback, Trainer
 
 class Throughput(Callback):
     """Logs `speed/train_events_per_s`: the first axis of `batch.item` over the time of the steps,
-    batching included and validation left out."""
+    batching included. Validation is left out, and so is the first step, which warms up."""
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
-        self._events, self._start = 0, perf_counter()
+        self._is_warm = False
+        self.on_train_epoch_start(trainer, pl_module)  # an epoch that is resumed midway has none
 
-    on_train_epoch_start = on_train_start  # an epoch that is resumed midway has no start
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: Any) -> None:
+        self._events, self._start = 0, _now(pl_module.device)
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
         self._events += len(batch.item) * trainer.world_size
+        if not self._is_warm and batch_idx + 1 < trainer.num_training_batches:
+            self.on_train_epoch_start(trainer, pl_module)
+        self._is_warm = True
 
     def on_validation_start(self, trainer: Trainer, pl_module: Any) -> None:
         self._paused = _now(pl_module.device)

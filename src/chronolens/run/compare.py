@@ -74,8 +74,10 @@ def compare(folders: dict[str, RunFolder], out: Path, metric: str | None = None)
     trials = trials_of(results, metric)
     tables = tables_of(trials)
     warnings = cautions(trials, tables)
+    repeated = ("explainers", "speed") if len(trials) > 1 else ()  # by the tables across trials
     for table in reversed(tables):  # the main one last, where it stays on the screen
-        _show(table)
+        if table.name not in repeated:
+            _show(table)
     for trial in [trial for trial in trials if len(trial.settings) > 1]:
         best = trial.best
         say(f"Best on val/{trial.metric}: {described(trial.labels | best.labels)}")

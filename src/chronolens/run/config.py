@@ -116,7 +116,7 @@ def names_in(value: Any) -> list[str]:
 
 def flat(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """The leaves, under their dotted names."""
-    leaves = {}
+    leaves: dict[str, Any] = {}
     for key, value in config.items():
         name = f"{prefix}{key}"
         leaves |= flat(value, f"{name}.") if isinstance(value, Mapping) else {name: value}

@@ -55,7 +55,7 @@ def workspace(project: str, entity: str, name: str) -> Any:
         return bars(title, *(f"explain/{n}/{measure}" for n in (explainer, "recent", "random")))
 
     swept = [panels.Config(f"model.{key}") for key in ("lambda_t", "lambda_s", "num_recent")]
-    axes = [*swept, panels.SummaryMetric("val/ap")]
+    axes: list[Any] = [*swept, panels.SummaryMetric("val/ap")]
     sections = {
         "Training": [
             lines("Loss", "train/loss"),

@@ -110,9 +110,10 @@ def fit_in_processes(
 def _listen(running: dict[Any, Any], logger: Logger | None) -> BaseException | None:
     """Until all have ended or one has failed. A pipe's last message is None or an error."""
     while running:
-        for pipe in wait(list(running)):
+        ready: list[Any] = wait(list(running))
+        for pipe in ready:
             try:
-                message = pipe.recv()  # type: ignore[union-attr]
+                message = pipe.recv()
             except EOFError:
                 return ChronolensError("A training process was killed, perhaps for lack of memory")
             if isinstance(message, BaseException):

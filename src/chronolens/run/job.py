@@ -64,7 +64,7 @@ def run_job(sweep: Path, locks: Path | None, job: DictConfig) -> str | None:
         if config["logger"]["kind"] == "wandb":
             config["logger"]["name"] = config["logger"]["name"] or name
             config["logger"]["group"] = config["logger"]["group"] or sweep.name
-        with _devices(config, locks) as (gpus, where):
+        with lent_devices(config, locks) as (gpus, where):
             say(f"\nJob {name}{where}")
             train(config, folder.path, gpus)
     except ChronolensError as error:
@@ -83,7 +83,7 @@ def run_job(sweep: Path, locks: Path | None, job: DictConfig) -> str | None:
 
 
 @contextmanager
-def _devices(config: Config, locks: Path | None) -> Iterator[tuple[list[int] | None, str]]:
+def lent_devices(config: Config, locks: Path | None) -> Iterator[tuple[list[int] | None, str]]:
     if locks is None:
         yield None, ""
         return

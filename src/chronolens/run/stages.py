@@ -10,14 +10,13 @@ from chronolens.models.base import Model
 from chronolens.run.plan import Plan
 from chronolens.run.terminal import say
 
-_VERSION = 1  # raise it when a stage's result changes
+_VERSION = 2  # raise it when a stage's result changes
 
 
 def apply_stages(plan: Plan, model: Model) -> None:
     config = plan.config
-    data = {
-        key: value for key, value in config["data"].items() if key not in ("batch_size", "path")
-    }
+    unread = ["batch_size", "path", *([] if config["data"].get("shift_training") else ["shift"])]
+    data = {key: value for key, value in config["data"].items() if key not in unread}
     for name in plan.stages:
         key = ["stages", _VERSION, name, config["stages"][name], plan.data.digest, data]
         folder = cached([*key, config["protocol"], config["seed"]], partial(_run, plan, name))

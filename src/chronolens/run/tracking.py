@@ -58,14 +58,14 @@ def tracking(config: dict[str, Any], folder: Path) -> Iterator[Logger]:
         run.finish(exit_code)
 
 
-def log_results(logger: Logger, metrics: Mapping[str, float]) -> None:
+def log_results(logger: Logger, metrics: dict[str, float]) -> None:
     """The best epoch's figures go to W&B's summary only: they would bend the ends of its curves."""
     if not isinstance(logger, WandbRun):
         logger.log_metrics(metrics)
         return
     logger.log_metrics({k: v for k, v in metrics.items() if k.split("/")[0] not in _BY_STEP})
     logger.use(lambda run: media.log_curves(run, metrics))
-    logger.use(lambda run: run.summary.update(dict(metrics)))
+    logger.use(lambda run: run.summary.update(metrics))
 
 
 def log_media(logger: Logger, findings: Findings, folder: RunFolder) -> None:

@@ -36,8 +36,9 @@ class _WholeFiles(TorchCheckpointIO):
 def build_trainer(options: Config, **arguments: Any) -> Trainer:
     """The environment is Lightning's plain one also under Slurm, since `distributed` starts the
     processes and submitit requeues the jobs."""
+    plain: Config = {"logger": False, "enable_checkpointing": False}
     return Trainer(
-        **({"logger": False, "enable_checkpointing": False} | options | arguments),
+        **(plain | options | arguments),
         plugins=[LightningEnvironment(), _WholeFiles()],
         inference_mode=False,  # explainers need gradients
         use_distributed_sampler=False,  # the DataModule shards

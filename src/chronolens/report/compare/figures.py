@@ -43,6 +43,7 @@ STYLE: Any = {
 }
 MAX_PANELS, MAX_LINES, MAX_ROWS = 24, 8, 40
 _SPEED = "speed/train_events_per_s"
+_DASHES = dict(zip(["control", *CONTROLS], cycle([":", "--"])))
 Point = tuple[Trial, Setting]
 
 
@@ -71,19 +72,18 @@ def _accuracy(trials: list[Trial]) -> Figure:
         for row, setting in enumerate(shown):
             (mean,), (spread,) = _unzipped([setting.estimate(key)])
             axes.errorbar(mean, row, xerr=spread, fmt="o", color=CHOSEN if setting is best else INK)
-        names = [described(one.labels) or one.runs[0].config.get("model.name") for one in shown]
-        axes.set_yticks(range(len(shown)), [_wrapped(str(name), 60) for name in names])
+        axes.set_yticks(range(len(shown)), [_wrapped(described(one.named), 60) for one in shown])
         if control := best.estimate(f"control/{trial.metric}"):
             axes.axvline(control.mean, color=MUTED, linestyle=":")
         some = f" ({len(shown)} of {len(trial.settings)})" * (len(shown) < len(trial.settings))
-        axes.set(xlabel=key, ylim=(len(shown) - 0.5, -0.5), title=_title(trial.labels) + some)
+        axes.set(xlabel=key, ylim=(len(shown) - 0.5, -0.5), title=_wrapped(trial.title + some, 60))
         axes.grid(axis="y", alpha=0.25)
     _caption(figure, "Red: the best on validation. Dotted: the control. Bars: one sd over seeds.")
     return figure
 
 
 def _heat_maps(points: list[Point], pair: list[str], split: str) -> Figure:
-    facets = grouped(points, lambda point: _rest(point, pair))
+    facets = grouped(points, lambda point: _without(_labels(point), pair))
     facets = {rest: some for rest, some in facets.items() if len(some) > 1} or facets
     figure, panels = _panels(len(facets), (3.3, 2.9))
     for (rest, some), axes in zip(facets.items(), panels, strict=False):
@@ -101,7 +101,7 @@ def _heat_maps(points: list[Point], pair: list[str], split: str) -> Figure:
         limits = {"vmin": np.nanmin(scale), "vmax": np.nanmax(scale)}  # one scale for a trial
         image = axes.imshow(grid, cmap="Blues", origin="lower", aspect="auto", **limits)
         for y, x in np.argwhere(np.isfinite(grid)) if max(grid.shape) <= 8 else []:
-            colour = "white" if image.norm(grid[y, x]) > 0.55 else INK
+            colour = "white" if np.asarray(image.norm(grid[y, x])) > 0.55 else INK
             size = min(9, 40 / len(xs))
             axes.text(x, y, f"{grid[y, x]:.4f}", ha="center", va="center", c=colour, size=size)
         if max(grid.shape) > 8:
@@ -163,11 +163,19 @@ def _curves(trials: list[Trial]) -> Iterator[tuple[str, Figure]]:
         figure, panels = _panels(len(facets), (3.8, 3.1))
         legend: dict[str, Any] = {}
         for (point, xs), axes in zip(facets.items(), panels, strict=False):
-            for one in point[1].explainers:
+            first, *others = explainers = point[1].explainers
+            shared = {
+                key: value
+                for key, value in first.labels.items()
+                if key != "explainer" and all(one.labels.get(key) == value for one in others)
+            }
+            for one in explainers:
                 estimates = [one.estimate(f"{measure}@{x}") for x in xs]
-                _line(axes, legend, described(one.labels), xs, estimates)
+                _line(axes, legend, described(dict(_without(one.labels, [*shared]))), xs, estimates)
             x_name = "threshold" if measure == "sparsity" else "sparsity: the share that is chosen"
-            axes.set(xlabel=x_name, ylabel=measure, xticks=xs, title=_title(_labels(point)))
+            axes.set(
+                xlabel=x_name, ylabel=measure, xticks=xs, title=_title(_labels(point) | shared)
+            )
         _legend(figure, legend)
         _caption(figure, "Each model's best setting on validation. Bars: one sd over seeds.")
         yield measure, figure
@@ -189,12 +197,11 @@ def _line(
     """A name has one style in every panel."""
     if not any(ys):
         return
-    controls = ["control", *CONTROLS]
-    if name.partition(",")[0] in controls:
-        dashes = dict(zip(controls, cycle([":", "--"])))[name.partition(",")[0]]
+    style: dict[str, Any]
+    if dashes := _DASHES.get(name.partition(",")[0]):
         style = {"color": MUTED, "linestyle": dashes, "marker": "."}
     else:
-        named = [other for other in [*legend, name] if other.partition(",")[0] not in controls]
+        named = [other for other in [*legend, name] if other.partition(",")[0] not in _DASHES]
         number = named.index(name)
         style = {"color": colormaps["tab10"](number % 10), "marker": "osD^"[number // 10 % 4]}
     means, spreads = _unzipped(ys)
@@ -209,7 +216,7 @@ def _x_axis(axes: Axes, key: str, values: list[Any]) -> dict[Any, float]:
         [n for n in numbers if n > 0] or [1]
     )
     places = numbers if to_scale else range(len(values))
-    axes.set_xticks(places, ["null" if n is None else as_text(n) for n in numbers])
+    axes.set_xticks(places, [as_text(number, "null") for number in numbers])
     axes.set_xlabel(short(key))
     return dict(zip(values, places, strict=True))
 
@@ -241,10 +248,6 @@ def _unzipped(estimates: Sequence[Estimate | None]) -> tuple[np.ndarray, np.ndar
 
 def _labels(point: Point) -> Labels:
     return point[0].labels | point[1].labels
-
-
-def _rest(point: Point, keys: list[str]) -> tuple[tuple[str, Any], ...]:
-    return _without(_labels(point), keys)
 
 
 def _without(labels: Labels, keys: list[str]) -> tuple[tuple[str, Any], ...]:

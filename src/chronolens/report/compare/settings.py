@@ -66,6 +66,11 @@ class Setting:
     runs: list[Result]  # one for each seed
     explainers: list[Explained]
 
+    @property
+    def named(self) -> Labels:
+        """Its labels, or its model where there is no other setting to tell it from."""
+        return self.labels or {"model": self.runs[0].config.get("model.name")}
+
     def estimate(self, key: str) -> Estimate | None:
         return _estimate(self.runs, key)
 
@@ -75,6 +80,10 @@ class Trial:
     labels: Labels  # its data and protocol, as far as they differ between trials
     settings: list[Setting]
     metric: str  # such as "ap", which follows "val/" and "test/"
+
+    @property
+    def title(self) -> str:
+        return described(self.labels) or "plain" * bool(self.labels)
 
     def best_of(self, settings: Iterable[Setting]) -> Setting:
         """On validation, by the mean over seeds."""
@@ -142,10 +151,10 @@ def short(key: str) -> str:
     return key.removeprefix("model.")
 
 
-def as_text(value: Any) -> str:
+def as_text(value: Any, null: str = "–") -> str:
     if isinstance(value, bool):
         return str(value).lower()
-    return "–" if value is None else str(value).removesuffix(".0" * is_number(value))
+    return null if value is None else str(value).removesuffix(".0" * is_number(value))
 
 
 def one_line(text: str) -> str:

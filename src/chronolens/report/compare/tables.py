@@ -12,7 +12,6 @@ from chronolens.report.compare.settings import (
     Setting,
     Trial,
     as_text,
-    described,
 )
 from chronolens.report.compare.table import Table
 
@@ -36,7 +35,7 @@ def tables_of(trials: list[Trial]) -> list[Table]:
 def cautions(trials: list[Trial], tables: list[Table]) -> list[str]:
     found = []
     for key in trials[0].labels:
-        values = ", ".join(dict.fromkeys(as_text(trial.labels[key]) for trial in trials))
+        values = ", ".join(dict.fromkeys(as_text(trial.labels[key], "null") for trial in trials))
         what = "the data's content" if key == "data.hash" else key
         found.append(f"The runs differ in {what} ({values}), so each is compared on its own.")
     for trial in trials:
@@ -135,7 +134,7 @@ def _side_by_side(trials: list[Trial]) -> list[Table]:
         for trial in trials:
             for labels, cell in cells(trial):
                 row = rows.setdefault(tuple(labels.items()), {}) if cell else {}
-                row[described(trial.labels) or "plain"] = cell
+                row[trial.title] = cell
         ordered = sorted(rows, key=lambda labels: dict(labels) == _CONTROL)
         return Table(f"{name}_by_data", title, _SPREAD, [(dict(k), rows[k]) for k in ordered])
 
@@ -144,17 +143,17 @@ def _side_by_side(trials: list[Trial]) -> list[Table]:
             metric.replace("/", "_"),
             f"test/{metric}",
             lambda trial: [
-                *((one.labels, one.estimate(f"test/{metric}")) for one in trial.settings),
+                *((one.named, one.estimate(f"test/{metric}")) for one in trial.settings),
                 (_CONTROL, trial.best.estimate(f"control/{metric}")),
             ],
         )
 
-    def explainers(measure: str) -> Table:
+    def explainers(measure: str, title: str = "", factor: float = 1) -> Table:
         return across(
-            measure,
-            f"Explainers' {measure}",
+            "explaining_time" if title else measure,
+            title or f"Explainers' {measure}",
             lambda trial: [
-                (setting.labels | one.labels, one.estimate(measure))
+                (setting.labels | one.labels, _scaled(one, measure, factor))
                 for setting in trial.settings
                 for one in setting.explainers
             ],
@@ -163,10 +162,11 @@ def _side_by_side(trials: list[Trial]) -> list[Table]:
     return [
         *map(accuracy, dict.fromkeys([*(trial.metric for trial in trials), "auc"])),
         *map(explainers, ("best_fidelity", "aufsc", "stability")),
+        explainers("seconds_per_query", "Milliseconds per explained query", 1e3),
         across(
-            "time",
+            "training_time",
             "Microseconds per training event",
-            lambda trial: [(one.labels, _training_time(one)) for one in trial.settings],
+            lambda trial: [(one.named, _training_time(one)) for one in trial.settings],
         ),
     ]
 
