@@ -141,12 +141,13 @@ ENCODERS: dict[str, type[Encoder]] = {"graphmixer": GraphMixer, "tgat": TGAT, "t
 
 
 def training_steps(
-    name: str, options: dict[str, Any], data: LinkData, device: torch.device
+    model: dict[str, Any], data: LinkData, device: torch.device
 ) -> Iterator[tuple[int, Tensor]]:
-    """Trains on `data`'s training split, epoch after epoch. Yields each step's number of events
-    and its loss."""
+    """Trains the counterpart of a configuration's `model` on `data`'s training split, epoch after
+    epoch. Yields each step's number of events and its loss."""
+    options = {key: value for key, value in model.items() if key not in ("name", "_target_")}
     graph, num_nodes = _training_graph(data, device), data.spec.num_nodes
-    encoder = ENCODERS[name](num_nodes, graph.edge_x_dim, **options).to(device)
+    encoder = ENCODERS[model["name"]](num_nodes, graph.edge_x_dim, **options).to(device)
     decoder = LinkPredictor(options["width"], hidden_dim=options["width"]).to(device)
     optimizer = torch.optim.Adam([*encoder.parameters(), *decoder.parameters()], fused=True)
 

@@ -90,8 +90,7 @@ def compare(
     assert isinstance(data, LinkData)
     data.load()
     torch.manual_seed(plan.config["seed"])
-    options = {k: v for k, v in plan.config["model"].items() if k not in ("name", "_target_")}
-    peer = training_steps(model, options, data, where)
+    peer = training_steps(plan.config["model"], data, where)
     timing = TakeTurns(peer, STEPS[model], stopwatch(where, cpu_time))
     trainer = brief_trainer(where, (turns + 1) * STEPS[model], callbacks=[timing])
     trainer.fit(plan.task(build_model(plan.config, data.spec)), data)

@@ -1,6 +1,7 @@
 """`explainer=pgexplainer`: PGExplainer (Luo et al. 2020, arXiv 2011.04573), on events."""
 
 from collections.abc import Callable
+from math import inf, isfinite
 
 import torch
 from torch import Tensor, nn
@@ -37,9 +38,10 @@ class PGExplainer(Explainer):
                 isinstance(count, int) and count >= 1,
                 f"pgexplainer's {name} must be a whole number from 1",
             )
-        require(lr > 0, "pgexplainer's lr must be positive")
-        require(0 <= budget <= 1, "pgexplainer's budget must be a share from 0 to 1")
-        require(min(size_penalty, entropy_penalty) >= 0, "pgexplainer's penalties must be from 0")
+        for name, value in (("size_penalty", size_penalty), ("entropy_penalty", entropy_penalty)):
+            require(_is_within(value, inf), f"pgexplainer's {name} must be a number from 0")
+        require(_is_within(lr, inf) and lr > 0, "pgexplainer's lr must be a positive number")
+        require(_is_within(budget, 1), "pgexplainer's budget must be a share from 0 to 1")
         self.num_queries, self.num_steps, self.lr = num_queries, num_steps, lr
         self.budget, self.size_penalty, self.entropy_penalty = budget, size_penalty, entropy_penalty
         self.scorer: Scorer | None = None
@@ -132,3 +134,7 @@ def describe(case: Case, query: Tensor) -> Tensor:
 def _batch_of(case: Case) -> Tensor:
     """A random few of its queries, in order."""
     return torch.randperm(len(case.links))[:BATCH_SIZE].sort().values.to(case.real.device)
+
+
+def _is_within(value: object, limit: float) -> bool:
+    return isinstance(value, int | float) and isfinite(value) and 0 <= value <= limit

@@ -1,0 +1,63 @@
+"""The post-hoc explainers in a run, and on a finished one."""
+
+import pandas as pd
+import pytest
+
+import chronolens
+from chronolens.run.evaluate import evaluate_run
+from chronolens.run.folder import RunFolder
+from tests.small import metrics_of
+
+EDITING = ("pbone", "pgexplainer", "tgnnexplainer")
+
+
+def quick(steps, rollouts):
+    learners = ("explainer.pgexplainer", "explainer.tgnnexplainer.navigator")
+    return (
+        *(
+            f"{key}.{option}"
+            for key in learners
+            for option in (f"num_steps={steps}", "num_queries=400")
+        ),
+        f"explainer.tgnnexplainer.num_rollouts={rollouts}",
+    )
+
+
+def test_each_explainer_beats_both_controls_at_finding_planted_causes(trained):
+    run = trained(
+        "model=sig_plus",
+        "model.width=16",
+        "model.num_recent=10",
+        "optimizer.lr=0.01",
+        "data.num_events=6000",
+        "data.num_nodes=100",
+        "data.batch_size=50",
+        "data.split=[0.85,0.05,0.1]",
+        "explain.num_queries=100",
+        f"explainer=[{','.join(EDITING)}]",
+        *quick(steps=50, rollouts=20),
+    )
+    precision = {
+        name: metrics_of(run)[f"explain/{name}/precision"]
+        for name in (*EDITING, "recent", "random")
+    }
+    for name in EDITING:
+        assert precision[name] > max(precision["recent"], precision["random"]) + 0.3, precision
+
+
+@pytest.mark.parametrize("model", ["tgat", "tgn"])
+def test_a_finished_run_is_explained_by_each(trained, model, tmp_path):
+    small = ("data.num_events=600", "data.num_nodes=20", "model.width=8", "model.num_recent=3")
+    source, names = trained(f"model={model}", *small), ("attention", *EDITING)
+    options = [f"explainer=[{','.join(names)}]", *quick(steps=2, rollouts=5)]
+    metrics = evaluate_run(RunFolder(source), options, tmp_path)
+    assert all(0 <= metrics[f"explain/{name}/agreement@0.2"] <= 1 for name in names)
+    for key in ("test/ap", "explain/attention/aufsc"):  # the reloaded model is the trained one
+        assert metrics[key] == pytest.approx(metrics_of(source)[key], abs=1e-6)
+
+    queries = pd.read_parquet(source / "predictions.parquet")[["src", "dst", "time"]].head(3)
+    run = chronolens.load(tmp_path)
+    frames = [run.explain(queries, name).to_frame() for name in names]
+    for frame in frames:
+        assert frame["score"].notna().all() and frame["score"].nunique() > 3
+        assert sorted(frame["row"]) == sorted(frames[0]["row"])
