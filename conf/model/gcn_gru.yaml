@@ -9,7 +9,7 @@ model:
   width: null  # null: 64 for links, 32 for a signal
   head_width: 64
   num_layers: 2  # graph convolutions
-  skip: true  # a node's own input also goes to the GRU; the paper has false
+  skip: null  # a node's own input also goes to the GRU; null: unless nodes are one-hot
   pair_product: true  # a link's head also gets the product of its ends; the paper has false
   softmax: false  # as the last convolution's activation, as the paper has it for signals
   dropout: null  # on the inputs; null: 0.5 for one-hot nodes, and none for features

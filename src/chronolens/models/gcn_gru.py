@@ -81,7 +81,7 @@ class GCNGRU(SnapshotModel):
         width: int | None = None,
         head_width: int = 64,
         num_layers: int = 2,
-        skip: bool = True,
+        skip: bool | None = None,
         pair_product: bool = True,
         softmax: bool = False,
         dropout: float | None = None,
@@ -90,8 +90,12 @@ class GCNGRU(SnapshotModel):
         super().__init__(spec, spec.window if window is None else window, num_recent)
         if width is None:
             width = 32 if spec.has_readings else 64
+        if skip is None:  # on one-hot nodes it invites learning each node by heart
+            skip = spec.num_node_features > 0
         if dropout is None:
             dropout = 0.0 if spec.num_node_features else 0.5
+        for name, switch in (("skip", skip), ("pair_product", pair_product), ("softmax", softmax)):
+            require(isinstance(switch, bool), f"model.{name} must be true or false")
         require(1 <= width <= 4096, "model.width must be from 1 to 4096")
         require(1 <= head_width <= 4096, "model.head_width must be from 1 to 4096")
         require(1 <= num_layers <= 4, "model.num_layers must be from 1 to 4")
