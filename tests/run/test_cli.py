@@ -11,7 +11,7 @@ import yaml
 from chronolens.data.links import LinkData
 from chronolens.run.cli import COMMANDS
 from chronolens.run.folder import RunFolder
-from tests.run.running import NO_TRAINING, QUICK, command, into
+from tests.run.running import NO_TRAINING, QUICK, TRAIN_ONLY, command, into
 from tests.small import SMALL_PLANTED, metrics_of, untimed
 
 
@@ -55,6 +55,9 @@ assert not {{"torch", "numpy", "pandas", "hydra", "wandb"}} & set(sys.modules)
         ("trainer.max_epochs=many", "trainer.max_epochs"),
         ("trainer.log_every_n_steps=0", "trainer.log_every_n_steps"),
         ("trainer.accelerator=abacus", "trainer.accelerator=abacus"),
+        ("callbacks.early_stopping.min_delta=x", "min_delta must be a number"),
+        ("~seed", "seed needs a value"),
+        ("logger=wandb logger.project=a/b", "logger.project"),
         ("compile=maybe", "compile must be"),
         ("data=events", "data.path needs a value"),
         ("model=graphmixer explainer=self", "choose explainer="),
@@ -121,6 +124,11 @@ def test_a_readers_warning_is_printed_once(tmp_path, capsys, recwarn):
     assert command("train", *QUICK, "model=edgebank", *data, into("run")) == 0
     assert "".join(capsys.readouterr()).count("n11") == 1
     assert not [warning for warning in recwarn if "n11" in str(warning.message)]
+
+
+def test_training_that_diverges_gives_no_figures(tmp_path, capsys):
+    assert command("train", *TRAIN_ONLY, "optimizer.lr=1e30", into("run")) == 1
+    assert "diverged" in capsys.readouterr().err and not (tmp_path / "run/metrics.json").exists()
 
 
 def test_csv_logging_needs_no_wandb(tmp_path, monkeypatch, capsys):

@@ -236,6 +236,11 @@ def test_every_experiment_makes_jobs_that_can_run(name):
     assert not sweeping._refusals(some)
 
 
+def test_ranges_and_globs_are_lists():
+    found = jobs("model=glob(sig*)", "seed=range(3,5)", multirun=True)
+    assert set(found) == {f"model={m},seed={seed}" for m in ("sig", "sig_plus") for seed in (3, 4)}
+
+
 def test_experiments_combine_and_the_command_line_wins():
     assert jobs("experiment=sig_paper") is None
     narrowed = ("model.lambda_t=0.25", "seed=7", "model=sig_plus")

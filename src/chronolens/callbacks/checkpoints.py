@@ -11,6 +11,7 @@ from typing import Any
 
 from lightning import Trainer
 from lightning.pytorch.callbacks import Checkpoint
+from lightning.pytorch.utilities import rank_zero_warn
 
 from chronolens.errors import ConfigError, Interrupted
 
@@ -51,13 +52,17 @@ class Checkpoints(Checkpoint):
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
         figure = trainer.callback_metrics.get(pl_module.monitor)
-        if figure is not None:
-            score = float(figure) * (1 if pl_module.mode == "max" else -1)
-            if math.isfinite(score) and (self.score is None or score > self.score):
-                self.score = score
-                trainer.save_checkpoint(self.best, weights_only=True)
-            elif self.score is None:
-                raise ConfigError(f"{pl_module.monitor} is {figure}: try a lower optimizer.lr")
+        score = None if figure is None else float(figure) * (1 if pl_module.mode == "max" else -1)
+        # The AP of logits that are all NaN is a number, so the weights are checked as well.
+        weights_hold = all(weight.isfinite().all() for weight in pl_module.parameters())
+        if not (weights_hold and math.isfinite(score or 0)):
+            if self.score is None:
+                raise ConfigError("Training diverged: try a lower optimizer.lr")
+            rank_zero_warn("Training diverged, so it stops here and the best epoch is tested")
+            trainer.should_stop = True
+        elif score is not None and (self.score is None or score > self.score):
+            self.score = score
+            trainer.save_checkpoint(self.best, weights_only=True)
         self._stopped_early = trainer.should_stop
         trainer.save_checkpoint(self.last, weights_only=False)
         if self._must_stop(trainer):

@@ -28,6 +28,9 @@ COMMANDS = {
   explainer=  the model's default, none, or another such as pbone
   protocol=   default, dyglib, sig_paper
   logger=     wandb (offline unless you are logged in), csv
+  experiment= ready-made settings or sweeps, such as sig_paper or [sig_paper,sweep_lambda]
+  trainer=ddp            one run on all GPUs
+  hydra/launcher=joblib  with -m, a job on each GPU
   seed=, trainer.max_epochs=, hydra.run.dir=FOLDER, resume=FOLDER
 
   --cfg job           prints every option and its value
@@ -103,7 +106,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (_, summary, _) in COMMANDS.items():
         commands.add_parser(name, help=summary)
-    target, summary, manual = COMMANDS[parser.parse_args(arguments[:1]).command]
+    target, summary, manual = COMMANDS[parser.parse_args(arguments[:1] or ["--help"]).command]
     if {"-h", "--help"} & set(arguments):
         print(f"{summary.capitalize()}.\n\n{manual}")
         return

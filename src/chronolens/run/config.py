@@ -18,9 +18,13 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from yaml import YAMLError
 
-from chronolens.errors import ConfigError
+from chronolens.errors import ConfigError, require
 
 _PATHS = ("path", "node_features", "graph")
+_NEEDED = (
+    *("seed", "compile", "logger.kind", "callbacks.early_stopping.patience"),
+    *("trainer.accelerator", "trainer.devices", "trainer.enable_progress_bar"),
+)
 _GROUPS = ("model", "data", "protocol", "explainer", "trainer", "logger", "callbacks", "experiment")
 OmegaConf.register_new_resolver("lookup", lambda table, key, default: table.get(key, default))
 
@@ -74,9 +78,11 @@ def hydra_resolvers(config: DictConfig) -> Iterator[None]:
 def resolved(config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
     """Plain values, and the names of the experiments that went into them."""
     values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-    for group in _GROUPS[:-1]:
-        if not isinstance(values.get(group), dict):
-            raise ConfigError(f"The option {group} needs a value")
+    for section in (*_GROUPS[:-1], "optimizer", "negatives", "stages", "explain"):
+        require(isinstance(values.get(section), dict), f"The option {section} needs a value")
+    leaves = flat(values)
+    for key in _NEEDED:
+        require(leaves.get(key) is not None, f"The option {key} needs a value")
     chosen = [override for override in parsed(overrides) if override.key_or_group == "experiment"]
     values["experiment"] = [name for override in chosen for name in names_in(override.value())]
     return absolute_paths(values)
@@ -121,6 +127,17 @@ def flat(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         name = f"{prefix}{key}"
         leaves |= flat(value, f"{name}.") if isinstance(value, Mapping) else {name: value}
     return leaves
+
+
+def apply(override: Override, config: dict[str, Any]) -> None:
+    """Sets one option of a saved configuration. As in Hydra, a new one needs a plus."""
+    *parents, name = override.key_or_group.split(".")
+    node: Any = config
+    for parent in parents:
+        node = node.get(parent) if isinstance(node, dict) else None
+    if not isinstance(node, dict) or not (name in node or override.is_add()):
+        raise no_such_option(override.key_or_group, flat(config))
+    node[name] = override.value()
 
 
 def no_such_option(key: str, known: Iterable[str]) -> ConfigError:

@@ -3,11 +3,10 @@
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from chronolens.errors import DataError, RunFolderError, require
 from chronolens.run.assess import assess
-from chronolens.run.config import absolute_paths, composed, flat, no_such_option, parsed
+from chronolens.run.config import absolute_paths, apply, composed, parsed
 from chronolens.run.folder import RunFolder
 from chronolens.run.moved import DATA_FILES
 from chronolens.run.plan import Config, Plan
@@ -64,23 +63,18 @@ def evaluate_run(source: RunFolder, overrides: Sequence[str], path: Path) -> dic
 
 def overridden(config: Config, overrides: Sequence[str]) -> Config:
     """A saved configuration with what can change without training again."""
-    progress = {"enable_progress_bar": config["trainer"]["enable_progress_bar"]}
-    config["trainer"] = composed()["trainer"] | progress  # this may be another machine
+    kept = ("enable_progress_bar", "max_epochs", "limit_train_batches")  # `compare` reads these
+    trained = {key: value for key, value in config["trainer"].items() if key in kept}
+    config["trainer"] = composed()["trainer"] | trained  # this may be another machine
     for override in sorted(parsed(overrides), key=lambda it: it.key_or_group not in _GROUPS):
         key = override.key_or_group
         require(not override.is_sweep_override(), f"{key} takes one value, or a list in brackets")
         if key in _GROUPS:
             config[key] = composed([str(override.input_line)])[key]
             continue
-        *parents, name = key.split(".")
         require(
-            key in _KEYS or (parents and parents[0] in _SECTIONS),
+            key in _KEYS or ("." in key and key.partition(".")[0] in _SECTIONS),
             f"evaluate cannot change {key}: see chronolens evaluate --help",
         )
-        node: Any = config
-        for parent in parents:
-            node = node.get(parent) if isinstance(node, dict) else None
-        if not isinstance(node, dict) or not (name in node or override.is_add()):
-            raise no_such_option(key, flat(config))
-        node[name] = override.value()
+        apply(override, config)
     return absolute_paths(config)

@@ -37,8 +37,9 @@ def early_stopping(plan: Plan) -> EarlyStopping:
     task = class_of(plan.config["data"]["task"], Task, "data.task")
     fixed = {"monitor": task.monitor, "mode": task.mode, "strict": False}
     options = plan.config["callbacks"]["early_stopping"]
-    patience = options.get("patience")
-    require(isinstance(patience, int), "callbacks.early_stopping.patience must be a whole number")
+    for name in ("patience", "min_delta"):
+        is_number = isinstance(options.get(name, 0), int | float)
+        require(is_number, f"callbacks.early_stopping.{name} must be a number")
     return call(EarlyStopping, options | fixed, "callbacks.early_stopping")
 
 

@@ -9,7 +9,7 @@ from hydra.core.override_parser.types import Override
 from hydra.types import RunMode
 
 from chronolens.errors import require
-from chronolens.run.config import names_in, parsed, with_hydra
+from chronolens.run.config import hydra_session, names_in, parsed, with_hydra
 
 MAX_JOBS = 10_000
 Axes = dict[str, list[str]]  # for each key, the overrides that it takes in turn
@@ -78,5 +78,7 @@ def _lines(override: Override) -> list[str]:
         return [str(override.input_line)]
     require(override.is_discrete_sweep(), f"{override.input_line}: list the values, or use range()")
     require(not override.is_hydra_override(), f"{override.key_or_group} takes one value")
+    with hydra_session() as hydra:
+        override.config_loader = hydra.config_loader  # for glob(), which lists a group's choices
     values: Any = islice(override.sweep_string_iterator(), MAX_JOBS + 1)
     return [f"{override.get_key_element()}={value}" for value in dict.fromkeys(values)]

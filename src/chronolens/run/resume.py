@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from chronolens.errors import ConfigError, RunFolderError, require
-from chronolens.run.config import absolute_paths, composed, flat, no_such_option, parsed
+from chronolens.run.config import absolute_paths, apply, composed, flat, no_such_option, parsed
 from chronolens.run.folder import RunFolder
 
 Config = dict[str, Any]
@@ -24,6 +24,8 @@ def resumed_config(folder: RunFolder, overrides: Sequence[str]) -> Config:
     """The saved configuration, with the overrides that may change. The others must agree with it,
     so that `resume=` can be added to the command that started the run."""
     config = folder.config()
+    is_training = folder.is_finished or "evaluates" not in folder.manifest()
+    require(is_training, f"{folder.path} is an evaluation: run chronolens evaluate again")
     last = {override.key_or_group: override for override in parsed(overrides)}
     groups_first = sorted(last.values(), key=lambda override: "." in override.key_or_group)
     for override in groups_first:
@@ -37,13 +39,7 @@ def resumed_config(folder: RunFolder, overrides: Sequence[str]) -> Config:
             chosen = {"strategy": "auto", "num_nodes": 1} | composed([line])[key]
             config[key] |= {name: chosen[name] for name in _PLACEMENT}
         elif _is_free(key):
-            *parents, name = key.split(".")
-            node: Any = config
-            for parent in parents:
-                node = node.get(parent) if isinstance(node, dict) else None
-            if not isinstance(node, dict) or not (name in node or line.startswith("+")):
-                raise no_such_option(key, flat(config))
-            node[name] = value
+            apply(override, config)
         else:
             saved = flat(config)
             name = f"{key}.name" if f"{key}.name" in saved else key

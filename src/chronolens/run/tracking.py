@@ -35,6 +35,8 @@ def check_logger(options: dict[str, Any]) -> None:
     for name in ("log_model", "report"):
         require(isinstance(options.get(name, True), bool), f"logger.{name} must be true or false")
     require(isinstance(options.get("tags", []), list), "logger.tags must be a list, such as [a,b]")
+    project = str(options.get("project"))
+    require(not set(project) & set("/\\#?%:"), "logger.project cannot hold any of / \\ # ? % :")
     if options["kind"] == "wandb":
         require(find_spec("wandb"), "wandb is not installed: install it, or pass logger=csv")
 
