@@ -1,6 +1,6 @@
 """The tables of a comparison, and the warnings that go with them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from chronolens.report.compare.bootstrap import RESAMPLES, differences
@@ -63,14 +63,17 @@ def every_run(results: Sequence[Result], trials: list[Trial]) -> Table:
 
 
 def _accuracy(trials: list[Trial]) -> Table:
-    rows = []
+    rows, is_mixed = [], len({trial.metric for trial in trials}) > 1
     for trial in trials:
-        metric, best = trial.metric, trial.best
-        keys = [f"val/{metric}", f"test/{metric}", f"control/{metric}", *_ALSO_SHOWN]
+        best, main = trial.best, [f"{part}/{trial.metric}" for part in ("val", "test", "control")]
+        columns = {key.partition("/")[0] if is_mixed else key: key for key in main}
+        columns |= {key: key for key in _ALSO_SHOWN if key not in main}
+        metric = {"metric": trial.metric} if is_mixed else {}
         for setting in trial.settings:
             mark = "*" if setting is best and len(trial.settings) > 1 else None
-            figures = {"best": mark, **_estimates(setting, keys), "seeds": len(setting.runs)}
-            rows.append((trial.labels | setting.labels, figures))
+            found = {column: setting.estimate(key) for column, key in columns.items()}
+            figures = {"best": mark, **found, "seeds": len(setting.runs)}
+            rows.append((trial.labels | setting.labels | metric, figures))
     return Table("accuracy", "Accuracy", f"{_SPREAD} * marks the best on validation.", rows)
 
 
@@ -100,7 +103,8 @@ def _explainers(trials: list[Trial]) -> Table:
     rows = [
         (
             trial.labels | setting.labels | one.labels,
-            _estimates(one, _MEASURES) | {"ms per query": _scaled(one, "seconds_per_query", 1e3)},
+            {measure: one.estimate(measure) for measure in _MEASURES}
+            | {"ms per query": _scaled(one, "seconds_per_query", 1e3)},
         )
         for trial in trials
         for setting in trial.settings
@@ -169,10 +173,6 @@ def _side_by_side(trials: list[Trial]) -> list[Table]:
             lambda trial: [(one.named, _training_time(one)) for one in trial.settings],
         ),
     ]
-
-
-def _estimates(source: Setting | Explained, keys: Iterable[str]) -> dict[str, Any]:
-    return {key: source.estimate(key) for key in keys}
 
 
 def _scaled(source: Setting | Explained, key: str, factor: float) -> Estimate | None:
