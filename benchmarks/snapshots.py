@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
+from functools import partial
 from io import StringIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -117,9 +118,9 @@ def cost(args: argparse.Namespace) -> None:
         cases = list(sample_of(plan.data, plan.study).subject.cases(model, args.device, seed=0))
         singles = [replace(cases[0], targets=cases[0].targets[[n]]) for n in range(8)]
         ratios = [
-            _fastest(DGExplainer().attribute, batch, args.device, fresh)
-            / _fastest(lambda case: case.predict(None), batch, args.device, fresh)
-            for batch, fresh in ((cases, True), (cases, False), (singles, True), (singles, False))
+            _ratio(batch, args.device, fresh)
+            for batch in (cases, singles)
+            for fresh in (True, False)
         ]
         inputs = torch.cat([case.sizes for case in cases]).double().mean()
         rows.append([name, f"{inputs:.0f}", *(f"{ratio:.1f}" for ratio in ratios)])
@@ -132,19 +133,18 @@ def cost(args: argparse.Namespace) -> None:
     print_table(("Data", "Inputs per target", *header), rows)
 
 
-def _fastest(
-    work: Callable[[InputCase], object],
-    cases: Sequence[InputCase],
-    device: torch.device,
-    fresh: bool,
-) -> float:
-    now, durations = stopwatch(device, cpu_time=device.type == "cpu"), []
-    for _ in range(7):
+def _ratio(cases: Sequence[InputCase], device: torch.device, fresh: bool) -> float:
+    """The median of rounds that time both in turn, so that a busy machine slows both alike."""
+    now = stopwatch(device, cpu_time=device.type == "cpu")
+
+    def seconds(work: Callable[[InputCase], object]) -> float:
         start = now()
         for case in cases:
             work(replace(case) if fresh else case)  # a copy has yet to find its receptive field
-        durations.append(now() - start)
-    return min(durations)
+        return now() - start
+
+    explain, predict = DGExplainer().attribute, partial(InputCase.predict, kept=None)
+    return float(np.median([seconds(explain) / seconds(predict) for _ in range(11)]))
 
 
 def write_hyperlinks(folder: Path) -> list[str]:

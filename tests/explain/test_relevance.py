@@ -76,7 +76,7 @@ class World:
 
 
 @pytest.mark.parametrize(
-    ("features", "links"), [(2, True), (0, True), (3, False)], ids=["links", "one-hot", "nodes"]
+    ("features", "links"), [(2, True), (0, True), (1, False)], ids=["links", "one-hot", "nodes"]
 )
 @pytest.mark.parametrize(
     ("seed", "options"),

@@ -1,5 +1,7 @@
 """`explainer=lrp`: DGExplainer (Xie et al. 2022), section III and algorithm 1."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor, nn
 
@@ -36,7 +38,7 @@ class DGExplainer(InputExplainer):
 
     def stable(self, z: Tensor) -> Tensor:
         """Epsilon takes the sign of z, so that it never cancels it."""
-        return z + z.new_tensor(self.epsilon).copysign(z)
+        return torch.full_like(z, self.epsilon).copysign_(z).add_(z)
 
     def linear(self, x: Tensor, weight: Tensor, z: Tensor, relevance: Tensor) -> Tensor:
         """Equation 1, for z = x W^T + b."""
@@ -89,8 +91,6 @@ class DGExplainer(InputExplainer):
         return relevance.index_add_(0, window.own, on_own)
 
     def to_one_hot(self, hop: Hop, found: Convolution, relevance: Tensor) -> Tensor:
-        """Equations 21 and 22 where F is the identity and P is V: one number for each edge."""
-        per_z = (relevance / self.stable(found.z)).index_select(0, hop.row)
-        on_p = hop.weight * per_z.mul_(found.f.index_select(0, hop.column)).sum(1)
-        on_f = hop.weight / self.stable(hop.weight) * on_p
-        return on_f.new_zeros(hop.num_columns).index_add_(0, hop.column, on_f)[:, None]
+        """Equations 21 and 22 where F is the identity, P is V, and `found.f` holds W."""
+        damped = replace(hop, weight=hop.weight * hop.weight / self.stable(hop.weight))
+        return (found.f * damped.transposed(relevance / self.stable(found.z))).sum(1, keepdim=True)

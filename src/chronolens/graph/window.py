@@ -46,6 +46,9 @@ class Hop:
 
     def transposed(self, y: Tensor) -> Tensor:
         """V^T y."""
+        if y.shape[1] == 1:  # scattering a vector is several times faster
+            parts = y.flatten().index_select(0, self.row).mul_(self.weight)
+            return y.new_zeros(self.num_columns).scatter_add_(0, self.column, parts)[:, None]
         parts = y.index_select(0, self.row).mul_(self.weight[:, None])
         return y.new_zeros(self.num_columns, y.shape[1]).index_add_(0, self.column, parts)
 
