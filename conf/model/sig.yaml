@@ -20,6 +20,7 @@ model:
   pair_evidence: false
   node_identity: true
   num_meetings: 0  # the pair's own last events, read beside each end's last N
+  log_time: false  # encode log age by a few smooth waves, in place of the paper's cosines of age
 
 stages:
   confounders:

@@ -1,5 +1,7 @@
 """Small layers that several models share."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -47,11 +49,29 @@ class FixedTimeEncoding(nn.Module):
 
     def __init__(self, width: int, tick: float) -> None:
         super().__init__()
-        self.tick = tick
+        self.width, self.tick = width, tick
         self.register_buffer("frequency", torch.logspace(0, -9, width), persistent=False)
 
     def forward(self, age: Tensor) -> Tensor:
         return ((age / self.tick).float().unsqueeze(-1) * self.frequency).cos_()
+
+
+class LogTimeEncoding(nn.Module):
+    """A cosine basis over log age. It is too smooth to tell single events apart, which the fast
+    waves of `FixedTimeEncoding` can, and a model then learns them by heart."""
+
+    frequency: Tensor
+
+    def __init__(self, width: int, tick: float, span: float) -> None:
+        super().__init__()
+        self.width, self.tick = width, tick
+        self.oldest = math.log1p(10 * span / tick)  # beyond it the waves would fold back
+        frequency = torch.arange(1, width + 1) * math.pi / self.oldest
+        self.register_buffer("frequency", frequency, persistent=False)
+
+    def forward(self, age: Tensor) -> Tensor:
+        log_age = (age / self.tick).float().log1p().clamp(max=self.oldest)
+        return (log_age.unsqueeze(-1) * self.frequency).cos_()
 
 
 class NodeEmbedding(nn.Module):

@@ -7,7 +7,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from chronolens.graph import DataSpec, Events, History
-from chronolens.models.layers import FixedTimeEncoding
+from chronolens.models.layers import FixedTimeEncoding, LogTimeEncoding
+
+LOG_TIME_WIDTH = 16
 
 
 class MixerLayer(nn.Module):
@@ -63,11 +65,16 @@ class EventEncoder(nn.Module):
         num_layers: int,
         expansion: float,
         dropout: float,
+        log_time: bool = False,
     ) -> None:
         super().__init__()
-        self.time_encoding = FixedTimeEncoding(width, spec.tick)
+        self.time_encoding = (
+            LogTimeEncoding(LOG_TIME_WIDTH, spec.tick, spec.span)
+            if log_time
+            else FixedTimeEncoding(width, spec.tick)
+        )
         self.has_features = spec.num_event_features > 0
-        self.project = nn.Linear(width + spec.num_event_features, width)
+        self.project = nn.Linear(self.time_encoding.width + spec.num_event_features, width)
         self.layers = nn.ModuleList(
             MixerLayer(length, width, expansion, dropout) for _ in range(num_layers)
         )

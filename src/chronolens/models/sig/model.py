@@ -45,6 +45,7 @@ class SIG(LinkModel):
         pair_evidence: bool = False,
         node_identity: bool = True,
         num_meetings: int = 0,
+        log_time: bool = False,
     ) -> None:
         super().__init__()
         lambdas = (lambda_i, lambda_t, lambda_s)
@@ -67,7 +68,9 @@ class SIG(LinkModel):
         self.lambdas = dict(zip(("iid", "temporal", "structural"), lambdas, strict=True))
         self.pair_evidence = pair_evidence
 
-        encoder = EventEncoder(spec, num_recent, width, num_layers=1, expansion=2, dropout=dropout)
+        encoder = EventEncoder(
+            spec, num_recent, width, num_layers=1, expansion=2, dropout=dropout, log_time=log_time
+        )
         self.temporal: nn.Module
         self.structural: nn.Module
         if pair_evidence:
