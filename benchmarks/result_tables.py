@@ -150,7 +150,7 @@ def checks(results: Results) -> None:
     }
     rows = []
     for study, (options, keys, measure) in wanted.items():
-        names = ("self", "pbone", "recent", "random") if measure else ()
+        names = ("self", "recent", "random") if measure else ()
         for key in [*keys, *(f"explain/{name}/{measure}" for name in names)]:
             rows.append([f"`{options}`", f"`{key}`", results.cell(study, key)])
     print_table(["Options", "Figure", "Value"], rows)

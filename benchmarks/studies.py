@@ -9,6 +9,7 @@ SHIFTS = (0.4, 0.6, 0.8)
 ABLATIONS = ("iid", "temporal", "structural", "confounders")
 PROTOCOLS = ("default", "dyglib", "sig_paper")
 RIVALS = ("tgn", "tgat", "gm_ori", "gm_50n", "dida", "sig")
+EPOCHS = "trainer.max_epochs=3"  # sig_plus's default, so that every model has the same budget
 POST_HOC = ("attention", "pbone", "pgexplainer", "tgnnexplainer")
 
 
@@ -47,12 +48,13 @@ def studies() -> dict[str, Study]:
         later = _shifted(*SHIFTS)
         if model in ("tgn", "tgat"):
             later["explained"] = [f"explainer=[{','.join(POST_HOC)}]", "explain.max_candidates=20"]
-        found[f"uci/{model}"] = Study([*uci, f"experiment=with/{model}"], later)
-    found["collegemsg/sig"] = Study(["data=uci", "model=sig", explained])
-    found["planted/sig_plus"] = Study(["data=planted", explained])
+        explainer = "explainer=self" if model in ("dida", "sig") else "explainer=none"
+        found[f"uci/{model}"] = Study([*uci, f"experiment=with/{model}", EPOCHS, explainer], later)
+    found["collegemsg/sig"] = Study(["data=uci", "model=sig"])
+    found["planted/sig_plus"] = Study(["data=planted", f"explainer=[self,{','.join(POST_HOC)}]"])
     found["noise/sig_plus"] = Study(["data=noise", "explainer=none"], _shifted(0.6))
     for model in ("sig_plus", "sig"):
-        plain = [f"model={model}", "explainer=none", "protocol.mrr_queries=0"]
+        plain = [f"model={model}", EPOCHS, "explainer=none", "protocol.mrr_queries=0"]
         for loss in ABLATIONS:
             ablated = [*uci, *plain, f"experiment=ablate/{loss}"]
             found[f"uci/{model}-{loss}"] = Study(ablated, _shifted(0.6))
@@ -63,6 +65,6 @@ def studies() -> dict[str, Study]:
         for protocol in PROTOCOLS:
             options = [f"model={model}", f"protocol={protocol}", "protocol.mrr_queries=0"]
             found[f"wikipedia/{model}-{protocol}"] = Study(
-                [*sets["wikipedia"], *options, "explainer=none"]
+                [*sets["wikipedia"], *options, "trainer.max_epochs=1", "explainer=none"]
             )
     return found
