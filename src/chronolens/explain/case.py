@@ -16,7 +16,7 @@ PASS_SIZE = 512  # edited histories in one forward pass
 def keyed_noise(seed: int, purpose: int, *keys: Tensor) -> Tensor:
     """Uniform draws that follow from the arguments alone, in the shape of the last key."""
     state = torch.full_like(keys[-1], 2 * seed + 1)
-    for part in (purpose, *keys):
+    for part in (torch.tensor(purpose), *keys):
         state = (state + part) * 0x2545F4914F6CDD1D
         state = (state ^ (state >> 29)) * 0x2545F4914F6CDD1D
         state = state ^ (state >> 32)

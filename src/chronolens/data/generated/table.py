@@ -39,4 +39,5 @@ class Generator:
         """Of events that are already in time order, so that rows and positions agree."""
         read = EventFile(pd.DataFrame({"src": src, "dst": dst, "time": time})).read()
         values = {field.name: getattr(read, field.name) for field in fields(read)}
-        return GeneratedTable(**values | {"name": f"the {type(self).__name__.lower()} stream"})
+        values["name"] = f"the {type(self).__name__.lower()} stream"
+        return GeneratedTable(**values)

@@ -47,8 +47,8 @@ class InterventionHead(nn.Module):
     def expectation(self, summary: Tensor, dictionary: ConfounderDictionary) -> Tensor:
         """Equation 14, with q = `summary`."""
         keys = self.key(dictionary.centroids) @ self.query.weight  # cheaper than projecting each q
-        alpha = weighted_softmax(summary @ keys.T / math.sqrt(summary.shape[-1]), dictionary.occupied)
-        return alpha @ dictionary.centroids
+        score = summary @ keys.T / math.sqrt(summary.shape[-1])
+        return weighted_softmax(score, dictionary.occupied) @ dictionary.centroids
 
     def forward(self, summary: Tensor, dictionary: ConfounderDictionary) -> Tensor:
         logit: Tensor = self.causal(summary) + self.confounded(
