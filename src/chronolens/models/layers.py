@@ -65,7 +65,8 @@ class LogTimeEncoding(nn.Module):
     def __init__(self, width: int, tick: float, span: float) -> None:
         super().__init__()
         self.width, self.tick = width, tick
-        self.oldest = math.log1p(10 * span / tick)  # beyond it the waves would fold back
+        # Training meets few older events, so the waves would be arbitrary there: those look alike.
+        self.oldest = math.log1p(span / 2 / tick)
         frequency = torch.arange(1, width + 1) * math.pi / self.oldest
         self.register_buffer("frequency", frequency, persistent=False)
 
