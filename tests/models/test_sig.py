@@ -10,6 +10,7 @@ from torch.testing import assert_close
 
 from chronolens.errors import ConfigError
 from chronolens.graph import History, Queries
+from chronolens.models.layers import LogTimeEncoding
 from chronolens.models.sig import SIG
 from chronolens.models.sig.heads import Classifier
 from chronolens.models.sig.neighbours import Neighbours
@@ -174,3 +175,11 @@ def test_vade_recovers_separate_clusters():
     truth = torch.arange(600) % 4
     x = 3 * torch.randn(4, 16)[truth] + torch.randn(600, 16)
     assert adjusted_rand_score(truth, VaDE(16, num_clusters=4).fit_predict(x, steps=100)) > 0.95
+
+
+def test_log_time_is_a_cosine_basis_that_stops_at_half_the_span():
+    ages = [0, 1, 30, 500, 501, 1e9]
+    found = LogTimeEncoding(3, tick=2.0, span=1000.0)(torch.tensor(ages).double())
+    places = [math.log1p(min(age, 500) / 2) / math.log1p(250) for age in ages]
+    expected = [[math.cos(k * math.pi * place) for k in (1, 2, 3)] for place in places]
+    assert_close(found, torch.tensor(expected))

@@ -1,0 +1,122 @@
+"""What the stream models must reach. benchmarks/results.py makes the full-length runs."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import average_precision_score, roc_auc_score
+
+from chronolens.data.generated import Planted
+from tests.small import metrics_of
+
+
+@pytest.mark.parametrize(
+    ("name", "memory", "key", "published"),
+    [
+        ("uci", 1.0, "test/ap", 0.7620),
+        ("wikipedia", 1.0, "test/ap", 0.9037),
+        ("enron", 0.15, "test/ap", 0.8353),
+        ("uci", 0.15, "test/historical/ap", 0.6550),
+    ],
+)
+def test_edgebank_reproduces_its_published_figures(
+    trained, real_data, name, memory, key, published
+):
+    path = real_data(f"dyglib/ml_{name}.csv.gz")
+    run = trained(
+        "model=edgebank",
+        f"model.memory={memory}",
+        "protocol=dyglib",
+        "data=dyglib",
+        f"data.path={path}",
+    )
+    assert metrics_of(run)[key] == pytest.approx(published, abs=0.01)
+
+
+def test_sig_plus_beats_edgebank_on_uci_after_a_few_steps(trained, real_data):
+    real_data("uci")
+    metrics = metrics_of(
+        trained(
+            "data=uci",
+            "trainer.limit_train_batches=30",
+            "model.width=32",
+            "explain.num_queries=100",
+        )
+    )
+    assert metrics["test/ap"] > 0.95 > metrics["control/ap"]
+    assert metrics["test/new_node/ap"] > 0.9
+    assert metrics["explain/self/aufsc"] > metrics["explain/random/aufsc"]
+
+
+@pytest.fixture
+def planted(trained):
+    return trained("trainer.max_epochs=2", "explain.num_queries=300")
+
+
+def test_sig_plus_finds_the_planted_causes(planted):
+    metrics = metrics_of(planted)
+    assert metrics["explain/self/precision"] >= 0.95
+    assert metrics["explain/recent/precision"] <= 0.35
+    assert metrics["explain/self/over_random/fidelity@0.2/low"] > 0
+
+
+def test_the_structural_head_alone_sees_the_triangles(planted):
+    scored = pd.read_parquet(planted / "predictions.parquet").query("kind in ('true', 'random')")
+    triangles = scored[Planted().read().causes[scored["row"], 1] >= 0]
+    assert roc_auc_score(triangles["label"], triangles["head_structural"]) >= 0.7
+
+
+def test_the_metrics_are_those_of_the_saved_predictions(planted):
+    metrics, scored = metrics_of(planted), pd.read_parquet(planted / "predictions.parquet")
+    for kind, prefix in (
+        ("random", ""),
+        ("historical", "historical/"),
+        ("inductive", "inductive/"),
+    ):
+        rows = scored[scored["kind"].isin(["true", kind])]
+        for source, column in (("test", "logit"), ("control", "control")):
+            expected = average_precision_score(rows["label"], rows[column])
+            assert metrics[f"{source}/{prefix}ap"] == pytest.approx(expected)
+
+
+def test_explanations_belong_to_the_predictions_that_they_number(planted):
+    events = pd.read_parquet(planted / "explanations.parquet")
+    asked = pd.read_parquet(planted / "predictions.parquet").loc[events["query"]]
+    assert set(events["explainer"]) == {"self", "recent", "random"}
+    assert set(asked["kind"]) == {"true", "random"}
+    assert (events["time"].to_numpy() < asked["time"].to_numpy()).all()
+    ends, theirs = (frame[["src", "dst"]].to_numpy() for frame in (events, asked))
+    assert (ends[:, :, None] == theirs[:, None, :]).any(axis=(1, 2)).all()
+
+
+def test_the_time_unit_does_not_matter(trained, tmp_path_factory):
+    folder, frame = tmp_path_factory.mktemp("units"), Planted(600, 20).read().frame(np.arange(550))
+    figures = []
+    for factor in (1, 1000, 10**9):
+        frame.assign(time=(frame["time"] + 1_700_000_000) * factor).to_csv(
+            folder / f"{factor}.csv", index=False
+        )
+        run = trained("data=events", f"data.path={folder}/{factor}.csv", "explainer=none")
+        figures.append(metrics_of(run)["test/ap"])
+    assert figures == pytest.approx([figures[0]] * 3, abs=1e-4)
+
+
+def test_reddit_runs_on_a_file_in_jodies_layout(trained, tmp_path, monkeypatch):
+    rng, count = np.random.default_rng(0), 400
+    rows = np.column_stack(
+        [
+            rng.integers(20, size=(count, 2)),
+            np.arange(count),
+            np.zeros(count),
+            rng.random((count, 172)),
+        ]
+    )
+    (tmp_path / "reddit").mkdir()
+    header = "user_id,item_id,timestamp,state_label,comma_separated_list_of_features"
+    np.savetxt(
+        tmp_path / "reddit/reddit.csv", rows, fmt="%g", delimiter=",", header=header, comments=""
+    )
+    monkeypatch.setenv("CHRONOLENS_DATA", str(tmp_path))
+    run = trained("model=sig", "data=reddit")
+    assert '"num_event_features": 172' in (run / "run.json").read_text()
+    assert '"num_nodes": 40' in (run / "run.json").read_text()
+    assert np.isfinite(metrics_of(run)["explain/self/aufsc"])
