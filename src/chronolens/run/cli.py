@@ -91,7 +91,7 @@ COMMANDS = {
   name=     the title of the saved view
   out=      a new file for the definition, as JSON; then nothing is sent
 
-It needs `wandb login`, unless out= is given, and pip install 'chronolens[dashboard]'.""",
+It needs `wandb login`, unless out= is given, and pip install wandb-workspaces.""",
     ),
 }
 

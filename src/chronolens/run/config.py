@@ -154,7 +154,7 @@ def _explained(error: Exception, overrides: Sequence[str], name: str) -> ConfigE
         group, _, choice = str(error.missing_cfg_file).rpartition("/")
         with hydra_session() as hydra:
             known = ", ".join(error.options or hydra.config_loader.get_group_options(group))
-        extra = ", or pip install 'chronolens[sweeps]'" * (known == "basic")
+        extra = ", or install the sweeps extra" * (known == "basic")
         if group and known:
             return ConfigError(f"There is no {group}={choice}: choose {known}{extra}")
     unknown = re.match(r"Could not override '([^']*)'\.\s+To append to your config", message)

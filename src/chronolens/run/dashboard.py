@@ -20,7 +20,7 @@ def main(arguments: Sequence[str]) -> None:
         require(name in _DEFAULTS and value, f"Cannot use '{argument}': the options are {known}")
         options[name] = value
     out = options.pop("out")
-    require(find_spec("wandb_workspaces"), "This needs: pip install 'chronolens[dashboard]'")
+    require(find_spec("wandb_workspaces"), "This needs: pip install wandb-workspaces")
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     try:
         view = workspace(**options)
