@@ -75,9 +75,8 @@ def test_the_run_holds_pictures_the_report_and_a_model_that_loads(folder, tmp_pa
     (table,), (pictures,) = run.series("explanations/table"), run.series("explanations/subgraphs")
     rows = json.loads((run.files / table["path"]).read_text())
     assert len(rows["data"]) == 2 and {"src", "dst", "probability", "picture"} <= {*rows["columns"]}
-    assert [Image.open(run.files / name).width > 500 for name in pictures["filenames"]] == [
-        True
-    ] * 2
+    sizes = [Image.open(run.files / name).size for name in pictures["filenames"]]
+    assert sizes == [(pictures["width"], pictures["height"])] * 2 and pictures["width"] > 500
     (report,) = run.series("explanations/report")
     assert (run.files / report["path"]).read_bytes() == (folder / "report.html").read_bytes()
 

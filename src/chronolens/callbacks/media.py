@@ -35,7 +35,11 @@ def log_pictures(run: Any, findings: Findings, count: int) -> None:
     if why is None or not count:
         return
     chosen = why.queries.set_index("query").loc[showcase(why, count)].reset_index()
-    pictures = [_picture(why, query) for query in chosen["query"]]
+    drawn = _of_one_size([_picture(why, query) for query in chosen["query"]])
+    pictures = [
+        wandb.Image(picture, caption=f"query {query}, by {why.explainer}")
+        for query, picture in zip(chosen["query"], drawn, strict=True)
+    ]
     rows = zip(_plain(chosen), pictures, strict=True)
     columns = ["explainer", *chosen.columns, "picture"]
     table = wandb.Table(columns, [[why.explainer, *row, image] for row, image in rows])
@@ -59,12 +63,19 @@ def log_model(run: Any, files: Iterable[Path]) -> None:
     run.log_artifact(artifact)
 
 
-def _picture(why: Explanation, query: int) -> Any:
-    import wandb
-
+def _picture(why: Explanation, query: int) -> Image.Image:
     png = BytesIO()  # W&B does not take a subclass of matplotlib's Figure
     why.plot(query).savefig(png, format="png")
-    return wandb.Image(Image.open(png), caption=f"query {query}, by {why.explainer}")
+    return Image.open(png)
+
+
+def _of_one_size(pictures: list[Image.Image]) -> list[Image.Image]:
+    """Padded, since W&B shows all of a list at the size of its first."""
+    size = max(one.width for one in pictures), max(one.height for one in pictures)
+    sheets = [Image.new("RGB", size, "white") for _ in pictures]
+    for sheet, picture in zip(sheets, pictures, strict=True):
+        sheet.paste(picture)
+    return sheets
 
 
 def _plain(queries: pd.DataFrame) -> list[list[Any]]:
