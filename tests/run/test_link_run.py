@@ -237,6 +237,7 @@ def test_bad_questions_are_refused(run, monkeypatch):
     monkeypatch.setattr("chronolens.run.saved.MAX_EXPLAINED", 5)
     for ask, error, message in [
         (lambda: run.explain(one, "pbon"), ConfigError, "choose one of .*pbone"),
+        (lambda: run.explain(one, ["self", "pbone"]), ConfigError, "one explainer's name"),
         (lambda: run.explain(pd.concat([one] * 6)), DataError, "1 to 5 queries, not 6"),
         (lambda: run.explain(one).to_frame("edges"), ConfigError, "'events' or 'nodes'"),
         (lambda: run.predict(one[["src"]]), DataError, "destination"),

@@ -23,8 +23,10 @@ COMMANDS = {
 
   model=      sig_plus, sig, graphmixer, tgat, tgn, edgebank, dida, gcn_gru
   data=       events, jodie, dyglib, snapshots, signals (with data.path=FILE);
-              planted, noise, hawkes, shortcut (generated); or a public set such as uci
+              planted, noise, hawkes, shortcut, planted_signal (generated);
+              or a public set such as uci
   data.src= data.dst= data.time=    columns, by name or by position from 0
+  data.features=[A,B]               further columns that the model may read
   explainer=  the model's default, none, or another such as pbone
   protocol=   default, dyglib, sig_paper
   logger=     wandb (offline unless you are logged in), csv

@@ -1,5 +1,6 @@
 """The commands that use a finished run. Each checks its arguments before it imports torch."""
 
+import logging
 import os
 from collections.abc import Sequence
 from datetime import datetime
@@ -89,6 +90,7 @@ def _options(arguments: Sequence[str], required: list[str], optional: list[str])
 
 
 def _load(options: dict[str, str]) -> "Run":
+    logging.basicConfig(format="Warning: %(message)s")  # the readers', spelt as `train` does
     return chronolens.load(options["run"], options.get("device", "cpu"))
 
 

@@ -26,6 +26,12 @@ _NEEDED = (
     *("trainer.accelerator", "trainer.devices", "trainer.enable_progress_bar"),
 )
 _GROUPS = ("model", "data", "protocol", "explainer", "trainer", "logger", "callbacks", "experiment")
+_OTHER_NAMES = {
+    "epochs": "trainer.max_epochs",
+    "device": "trainer.accelerator",
+    "out": "hydra.run.dir",
+}
+_OWN_FILE = "For a file of your own, write data=events data.path=FILE"
 OmegaConf.register_new_resolver("lookup", lambda table, key, default: table.get(key, default))
 
 
@@ -141,7 +147,12 @@ def apply(override: Override, config: dict[str, Any]) -> None:
 
 
 def no_such_option(key: str, known: Iterable[str]) -> ConfigError:
-    close = get_close_matches(key, [*known, *_GROUPS, "resume"], n=1, cutoff=0.75)
+    known = [*known, *_GROUPS, "resume"]
+    close = (
+        [name for other, name in _OTHER_NAMES.items() if other == key]
+        or [name for name in known if name.endswith(f".{key}")]
+        or get_close_matches(key, known, n=1, cutoff=0.75)
+    )
     hint = f"; did you mean {close[0]}?" if close else ". `--cfg job` lists them"
     if key.startswith("trainer."):
         hint += f" To add one of Lightning's arguments, write +{key}=..."
@@ -150,7 +161,10 @@ def no_such_option(key: str, known: Iterable[str]) -> ConfigError:
 
 def _explained(error: Exception, overrides: Sequence[str], name: str) -> ConfigError:
     message = str(error).partition("Config search path")[0].strip()
+    given = {key: value for key, _, value in (line.partition("=") for line in overrides)}
     if isinstance(error, MissingConfigException):
+        if "." in given.get("data", ""):
+            return ConfigError(f"There is no data={given['data']}. {_OWN_FILE}")
         group, _, choice = str(error.missing_cfg_file).rpartition("/")
         with hydra_session() as hydra:
             known = ", ".join(error.options or hydra.config_loader.get_group_options(group))
@@ -161,6 +175,8 @@ def _explained(error: Exception, overrides: Sequence[str], name: str) -> ConfigE
     if unknown:
         groups = [line for line in overrides if line.partition("=")[0] in _GROUPS]
         config: Any = OmegaConf.to_container(with_hydra(groups, name))
+        if "data.path" in given and "path" not in config["data"]:
+            return ConfigError(f"data={config['data']['name']} takes no data.path. {_OWN_FILE}")
         return no_such_option(unknown[1], flat(config))
     cause = str(error.__cause__ or "").partition("\n")[0]
     return ConfigError(f"{message}: {cause}" if message and cause else message or cause)

@@ -81,7 +81,8 @@ class RunFolder:
         """An existing, finished run of a format that this version reads."""
         folder = cls(Path(path).expanduser().absolute())
         if not os.access(folder.path / "run.json", os.F_OK):
-            raise RunFolderError(f"{path} is not a run folder: it has no run.json")
+            why = "it has no run.json" if os.path.lexists(folder.path) else "it does not exist"
+            raise RunFolderError(f"{path} is not a run folder: {why}")
         folder.manifest()
         if not folder.is_finished:
             raise RunFolderError(f"{path} did not finish: continue it with resume={path}")

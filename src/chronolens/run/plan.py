@@ -44,23 +44,23 @@ class Plan:
         seed = config["seed"]
         require(isinstance(seed, int) and 0 <= seed < 2**32, "seed must be a whole number from 0")
         model = class_of(config["model"], Model, "model")
-        data = build_data(config, model)
-        if data.kind not in model.accepts:
-            suitable = _shipped("model", Model, lambda other: data.kind in other.accepts)
+        kind = class_of(config["data"], TemporalData, "data").kind
+        if kind not in model.accepts:  # first, since the data may refuse this model's settings
+            suitable = _shipped("model", Model, lambda other: kind in other.accepts)
             raise ConfigError(
                 f"model={config['model'].get('name', model.__name__)} cannot run on "
-                f"data={config['data']['name']}, which holds {data.kind}. It takes "
+                f"data={config['data']['name']}, which holds {kind}. It takes "
                 f"{' or '.join(sorted(model.accepts))}; for this data choose model={suitable}"
             )
         stages = config["stages"].items()
         plan = cls(
             config,
-            data,
+            build_data(config, model),
             build_explainers(config["explainer"], model),
             call(StudySettings, config["explain"], "explain"),
             {name: build(node, Stage, f"stages.{name}") for name, node in stages},
         )
-        check_study(model, data.kind, plan.explainers, plan.study)
+        check_study(model, kind, plan.explainers, plan.study)
         with torch.random.fork_rng(devices=[]):
             plan.task(build_model(config, _SMALL))  # constructors check their own options
         check_names(Trainer, config["trainer"], "trainer")

@@ -68,6 +68,7 @@ class Run:
 
     def _explainer(self, name: str | None) -> tuple[str, Explainer]:
         """With the run's settings for it, if it had any."""
+        require(isinstance(name, str | None), f"explain takes one explainer's name, not {name!r}")
         nodes = self.config["explainer"]
         if name is None and not nodes:
             name = "self" if "self" in self._model.offers else "pbone"
