@@ -22,6 +22,7 @@ _FIXED = (
 # With their least values, where -1 is "no limit". Lightning would trip over them only in training.
 _COUNTS = {"max_epochs": -1, "max_steps": -1, "min_epochs": 0, "num_sanity_val_steps": -1}
 _COUNTS |= {"log_every_n_steps": 1, "accumulate_grad_batches": 1, "num_nodes": 1}
+_PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")  # the others would cast the times as well
 _STRATEGIES = ("auto", "ddp", "ddp_spawn", "ddp_find_unused_parameters_true")
 
 
@@ -64,6 +65,10 @@ def checked_trainer(config: Config) -> Trainer:
     except (MisconfigurationException, TypeError, ValueError) as error:
         given = " ".join(f"trainer.{name}={value}" for name, value in options.items())
         raise ConfigError(f"Lightning cannot use these options: {error}\n{given}") from None
+    require(
+        trainer.precision in _PRECISIONS,
+        f"trainer.precision must be one of {', '.join(_PRECISIONS)}",
+    )
     if is_distributed(trainer):
         require(
             "time_order" not in class_of(config["model"], Model, "model").traits,

@@ -34,7 +34,8 @@ class Task(LightningModule):
         lr_decay: float = 1.0,
     ) -> None:
         super().__init__()
-        require(lr > 0 and weight_decay >= 0, "optimizer.lr and weight_decay must be positive")
+        require(lr > 0, "optimizer.lr must be positive")
+        require(weight_decay >= 0, "optimizer.weight_decay must not be negative")
         require(0 < lr_decay <= 1, "optimizer.lr_decay must be above 0 and at most 1")
         self.model = model
         self.seed, self.lr, self.weight_decay, self.lr_decay = seed, lr, weight_decay, lr_decay
@@ -42,8 +43,10 @@ class Task(LightningModule):
         self._loss_names: list[str] = []
 
     def configure_optimizers(self) -> Any:
+        # In mixed precision, Lightning refuses to clip the gradients of a fused optimiser.
+        fused = not (self.trainer.gradient_clip_val and "mixed" in self.trainer.precision)
         optimizer = torch.optim.Adam(
-            self.parameters(), lr=self.lr, weight_decay=self.weight_decay, fused=True
+            self.parameters(), lr=self.lr, weight_decay=self.weight_decay, fused=fused
         )
         return [optimizer], [torch.optim.lr_scheduler.ExponentialLR(optimizer, self.lr_decay)]
 
