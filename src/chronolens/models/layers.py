@@ -26,7 +26,7 @@ def weighted_softmax(score: Tensor, weight: Tensor) -> Tensor:
 
 
 def per_query(values: Tensor, pair: Tensor) -> Tensor:
-    """[M, ...] -> [Q, 2, ...]. Unlike indexing, its backward pass is fast and repeatable."""
+    """[M, ...] -> [Q, 2, ...]. Its backward pass, unlike indexing's, is repeatable on a CPU."""
     return values.index_select(0, pair.flatten()).unflatten(0, pair.shape)
 
 

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from chronolens.errors import require
 from chronolens.graph import DataSpec, Events, History
 from chronolens.models.layers import FixedTimeEncoding, LogTimeEncoding
 
@@ -17,6 +18,8 @@ class MixerLayer(nn.Module):
 
     def __init__(self, length: int, width: int, expansion: float, dropout: float) -> None:
         super().__init__()
+        require(width * expansion >= 1, "model.expansion x model.width must be at least 1")
+        require(0 <= dropout < 1, "model.dropout must be from 0 to under 1")
         self.event_norm = nn.LayerNorm(width)
         self.event_in = nn.Linear(length, max(length // 2, 1))
         self.event_out = nn.Linear(max(length // 2, 1), length)
@@ -40,8 +43,8 @@ class MixerLayer(nn.Module):
 
 
 def _skipping_padding(layer: Callable[[Tensor], Tensor], tokens: Tensor, weight: Tensor) -> Tensor:
-    """Applies `layer` to each token that has weight. Counting those would make a GPU wait for the
-    host and would split a compiled graph, so there it takes the padding too."""
+    """Applies `layer` to each token that has weight. Counting those would make the host wait for
+    a GPU and would split a compiled graph, so there it takes the padding too."""
     if not tokens.is_cpu or torch.compiler.is_compiling():
         return layer(tokens)
     flat, real = tokens.flatten(0, 1), weight.flatten().nonzero().squeeze(1)

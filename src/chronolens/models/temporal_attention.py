@@ -82,7 +82,7 @@ def attention_scores(events: Events, attention: Tensor, queries: Queries) -> Sco
 def without_repeats(key: Tensor) -> tuple[Tensor, Tensor]:
     """Keys to compute, and the place of each of `key` among them.
 
-    A GPU keeps its repeats, since counting the distinct keys would make it wait for the host.
+    A GPU keeps its repeats, since counting the distinct keys would make the host wait.
     """
     if key.is_cpu:
         distinct, place = key.unique(return_inverse=True)

@@ -77,8 +77,8 @@ class TGAT(LinkModel):
         return embeddings, torch.stack(attentions).mean(0)
 
     def _embed_partners(self, events: Events, history: History, depth: int) -> list[Tensor]:
-        """[M, N, _] for layers 1 to `depth`. One end of one event is embedded once for all the
-        queries whose edits do not reach it, and so is all the padding."""
+        """[M, N, _] for layers 1 to `depth`. A CPU embeds one end of one event once for all the
+        queries whose edits do not reach it, and all the padding once."""
         stream, num_ends = history.stream, 2 * len(history.stream)
         key = 2 * events.id + events.outgoing
         if history.is_edited:
