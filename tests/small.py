@@ -59,3 +59,13 @@ def spec_of(stream, num_nodes=NUM_NODES):
         mean_gap=END / len(stream),
         period=10.0,
     )
+
+
+def small_model(config, spec, **options):
+    """The configured model, seeded, with those of the small sizes and `options` that it takes."""
+    from chronolens.run.plan import build_model
+
+    options = {"num_recent": 4, "width": 8, "block_size": 16} | options
+    taken = {name: value for name, value in options.items() if name in config["model"]}
+    torch.manual_seed(0)
+    return build_model({"model": config["model"] | taken}, spec)

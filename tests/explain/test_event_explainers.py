@@ -23,22 +23,18 @@ from chronolens.graph import Features, History, Output, Queries
 from chronolens.models.base import LinkModel, Model
 from chronolens.models.layers import weighted_softmax
 from chronolens.run.config import composed
-from chronolens.run.plan import build_explainers, build_model, class_of
+from chronolens.run.plan import build_explainers, class_of
 from tests.models.plain_attention import shaken
-from tests.small import MODELS, random_links, random_stream, spec_of
+from tests.small import MODELS, random_links, random_stream, small_model, spec_of
 
-SMALL = {"num_recent": 4, "width": 8, "block_size": 16}
 config_of = cache(lambda *overrides: composed(overrides))
 
 
 @pytest.fixture(params=MODELS)
 def case(request, device):
     """Its first query has no past, and the others up to eight candidates."""
-    config = config_of(f"model={request.param}")
-    small = {name: value for name, value in SMALL.items() if name in config["model"]}
     stream = random_stream(node_features=2)
-    torch.manual_seed(0)
-    model = shaken(build_model({"model": config["model"] | small}, spec_of(stream)))
+    model = shaken(small_model(config_of(f"model={request.param}"), spec_of(stream)))
     history, links = History.of(stream).to(device), random_links(count=6).to(device)
     return Case.of(model.to(device).eval(), history, links, max_candidates=8)
 

@@ -7,10 +7,11 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from chronolens.graph import Features, History, Links, NodeFeatures, Queries, Stream
+from chronolens.errors import ConfigError
+from chronolens.graph import DataSpec, Features, History, Links, NodeFeatures, Queries, Stream
 from chronolens.run.config import composed
 from chronolens.run.plan import build_model
-from tests.small import END, MODELS, NUM_NODES, random_links, random_stream, spec_of
+from tests.small import END, MODELS, NUM_NODES, random_links, random_stream, small_model, spec_of
 
 SMALLER = {"tgn": ("model.block_size=16",)}  # these streams are shorter than its usual block
 VARIANTS = [(f"model={name}", *SMALLER.get(name, ())) for name in MODELS] + [
@@ -150,6 +151,37 @@ def test_every_parameter_gets_a_gradient(model, stream, device):
             loss.backward()
     idle = [name for name, p in model.named_parameters() if p.grad is None or not p.grad.any()]
     assert not idle
+
+
+def test_the_saved_weights_are_the_whole_model(model, overrides, score, stream):
+    links = random_links()
+    expected = score(links, stream)
+    torch.manual_seed(1)
+    reloaded = build_model(config_of(overrides), spec_of(stream)).eval()
+    reloaded.load_state_dict(model.state_dict())
+    same(reloaded(Queries.of(links), History.of(stream)).logit, expected)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_million_nodes_need_no_dense_matrix(name):
+    stream = random_stream(num_events=10_000, num_nodes=10**6)
+    links = Links(stream.src, stream.dst, stream.time)[-8:]
+    links = replace(links, time=links.time + torch.arange(10, 18))
+    model = small_model(config_of((f"model={name}",)), spec_of(stream, 10**6))
+    logit = model(Queries.of(links), History.of(stream)).logit
+    assert logit.isfinite().all()
+    if name != "edgebank":
+        logit.sum().backward()
+        assert len(logit.unique()) > len(links) / 2
+
+
+@pytest.mark.parametrize(
+    ("name", "option"),
+    [*((name, "dropout") for name in MODELS if name != "edgebank"), ("graphmixer", "expansion")],
+)
+def test_a_negative_option_is_named(name, option):
+    with pytest.raises(ConfigError, match=f"model.{option}"):
+        small_model(config_of((f"model={name}",)), DataSpec(2), **{option: -1})
 
 
 def test_one_pair_scores_differently_now_in_an_hour_and_in_a_year(model, score, stream):

@@ -1,13 +1,11 @@
 """DIDA against a loop over nodes and heads, and what snapshot models see of a stream."""
 
-from dataclasses import replace
-
 import pytest
 import torch
 from torch.nn import functional as F
 from torch.testing import assert_close
 
-from chronolens.graph import DataSpec, History, Links, Output, Queries, Stream
+from chronolens.graph import DataSpec, History, Links, Output, Queries
 from chronolens.models.dida import DIDA
 from chronolens.models.gcn_gru import GCNGRU
 from tests.small import random_links, random_stream, spec_of
@@ -111,15 +109,3 @@ def test_a_query_sees_the_completed_periods_of_its_window_and_no_others(kind):
     full = score(stream.time >= 0)
     moved = [abs(score(stream.time // 10 != period) - full) > 1e-6 for period in range(8)]
     assert moved == [False, False, False, True, True, True, False, False]
-
-
-@pytest.mark.parametrize("kind", [DIDA, GCNGRU])
-def test_a_million_nodes_need_no_dense_matrix(kind):
-    small = random_stream()
-    stream = Stream.of(small.src * 83_000, small.dst * 83_000, small.time)
-    links = random_links()
-    links = replace(links, src=links.src * 83_000, dst=links.dst * 83_000)
-    model = kind(spec_of(stream, 1_000_000), width=4)
-    logit = model(Queries.of(links), History.of(stream)).logit
-    logit.sum().backward()
-    assert len(logit.unique()) > len(links) / 2

@@ -1,0 +1,112 @@
+"""What can be checked of GPUs and of mixed precision on a machine that has only a CPU."""
+
+from copy import deepcopy
+from functools import cache
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from chronolens.data.batches import LinkBatch
+from chronolens.errors import ConfigError
+from chronolens.explain.case import Case
+from chronolens.explain.controls import Random
+from chronolens.explain.faithfulness import Ablations
+from chronolens.explain.own import OwnExplanation
+from chronolens.explain.pbone import PerturbOne
+from chronolens.explain.ranking import Ranking
+from chronolens.explain.tgnnexplainer import TGNNExplainer
+from chronolens.graph import History, Links
+from chronolens.run.config import composed
+from chronolens.run.trainers import checked_trainer
+from tests.models.plain_attention import shaken
+from tests.pretend_gpu import GPU, PretendGPU
+from tests.small import MODELS, metrics_of, random_links, random_stream, small_model, spec_of
+
+LEARNING = [name for name in MODELS if name != "edgebank"]
+config_of = cache(lambda name: composed([f"model={name}"]))
+
+
+def model_and_batch(name, node_features):
+    stream = random_stream(node_features=node_features)
+    model = shaken(small_model(config_of(name), spec_of(stream), dropout=0.0))
+    links = Links.cat([random_links(seed, count=4)[:, None] for seed in (1, 2)], dim=1)
+    return model, LinkBatch.of(links, History.of(stream), torch.arange(4))
+
+
+def step(model, batch):
+    torch.manual_seed(0)  # a loss may draw
+    output = model(batch.queries, batch.history)
+    sum(model.loss(output, batch.labels.flatten()).values()).backward()
+    return output.logit
+
+
+def test_the_pretend_gpu_notices_mistakes():
+    with PretendGPU() as gpu:
+        there, here = torch.ones(2).to(GPU) + 1, torch.ones(2)
+        for mistake in (there.numpy, lambda: there + here, lambda: here[there.long() - 1]):
+            with pytest.raises(AssertionError):
+                mistake()
+        assert not gpu.waits and there.device == GPU
+        assert float(there[there > 0].sum()) == 4 and len(gpu.waits) == 2
+
+
+@pytest.mark.parametrize("node_features", [0, 2])
+@pytest.mark.parametrize("name", LEARNING)
+def test_a_gpus_training_step_equals_the_cpus(name, node_features):
+    model, batch = model_and_batch(name, node_features)
+    moved = deepcopy(model)
+    with PretendGPU():
+        found = step(moved.to(GPU), batch.to(GPU))
+    assert_close(found, step(model, batch), atol=1e-4, rtol=1e-4)
+    gradients = ([weight.grad for weight in one.parameters()] for one in (moved, model))
+    assert_close(*gradients, atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["sig", "sig_plus", "graphmixer", "tgat"])
+def test_a_training_step_never_waits_for_the_gpu(name):
+    model, batch = model_and_batch(name, 0)
+    with PretendGPU() as gpu:
+        step(model.to(GPU), batch.to(GPU))  # the first builds the index
+        gpu.waits.clear()
+        step(model, batch.to(GPU))
+    assert not gpu.waits
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_explainers_keep_to_the_models_device(name):
+    model, batch = model_and_batch(name, 2)
+    search = TGNNExplainer(2, num_rollouts=1, navigator={"num_steps": 1})
+    own = [OwnExplanation()] * ("self" in model.offers)
+    with PretendGPU():
+        batch = batch.to(GPU)
+        case = Case.of(model.to(GPU).eval(), batch.history, batch.queries.links[-4:-2], 3)
+        search.fit(lambda count: [case])
+        for explainer in (*own, Random(), search, PerturbOne()):
+            ranking = Ranking.of(explainer, [case])
+            assert ranking.scores.is_cpu and ranking.scores.isfinite().all()
+        assert Ablations.of(case, ranking.rank[0]).without.is_cpu
+
+
+@pytest.mark.parametrize("node_features", [0, 2])
+@pytest.mark.parametrize("name", LEARNING)
+def test_bfloat16_stays_near_full_precision(name, node_features, device):
+    model, batch = model_and_batch(name, node_features)
+    model, batch = model.to(device), batch.to(device)
+    expected = step(model, batch)
+    with torch.autocast(device.type, torch.bfloat16):
+        found = [step(model, batch), model.eval()(batch.queries, batch.history).logit]
+    assert all(weight.grad.isfinite().all() for weight in model.parameters())
+    for logit in found:  # the median, since rounding may change a top k
+        assert (logit - expected).abs().median() < 0.05 * expected.abs().max()
+
+
+def test_gradients_can_be_clipped_in_mixed_precision(trained):
+    small = ("model=graphmixer", "model.width=8", "data.num_events=500", "data.num_nodes=20")
+    options = ("trainer.precision=bf16-mixed", "+trainer.gradient_clip_val=1", "explainer=none")
+    assert metrics_of(trained(*small, *options))["train/epochs"] == 1
+
+
+def test_a_precision_that_would_round_the_times_is_refused():
+    with pytest.raises(ConfigError, match="bf16-mixed"):
+        checked_trainer(composed(["trainer.precision=bf16-true"]))
