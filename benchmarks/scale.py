@@ -22,6 +22,7 @@ from benchmarks.bench import stopwatch
 from benchmarks.markdown import print_table
 from benchmarks.steps import Stepper, seconds
 
+COLUMNS = ("Load and index, s", "Step, ms", "Epoch at that rate, s", "Peak memory, GB")
 NODES = 1_000_000
 REDDIT = {"rows": 672_447, "users": 10_000, "items": 984, "features": 172}
 
@@ -46,8 +47,8 @@ def write_reddit(path: Path) -> None:
         pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
 
 
-def measure(overrides: list[str], device: torch.device, epoch: bool) -> list[str]:
-    """From an empty cache to the first step, then a step or an epoch, and the peak memory."""
+def measure(overrides: list[str], device: torch.device) -> list[str]:
+    """From an empty cache to the first step, then 120 steps, and the peak memory."""
     now = stopwatch(device)
     with TemporaryDirectory() as cache:
         os.environ["CHRONOLENS_CACHE"] = cache
@@ -55,14 +56,10 @@ def measure(overrides: list[str], device: torch.device, epoch: bool) -> list[str
         run = Stepper(overrides, device)
         run.step()  # builds the indices
         loaded = now()
-        if epoch:
-            for _ in range(len(run.data.train_dataloader())):
-                run.step()
-            taken = now() - loaded
-        else:
-            taken = 1e3 * seconds(device, run.step, calls=20)[0]
+        (step,) = seconds(device, run.step, calls=20)
+        epoch = step * len(run.data.train_dataloader())
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9  # Linux counts KiB
-    return [f"{loaded - start:.1f}", f"{taken:.1f}", f"{peak:.2f}"]
+    return [f"{loaded - start:.1f}", f"{1e3 * step:.0f}", f"{epoch:,.0f}", f"{peak:.2f}"]
 
 
 def alone(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -76,8 +73,8 @@ def events(path: Path, device: torch.device) -> None:
     for count in (1_000_000, 10_000_000):
         alone(write_events, path, count)
         options = ["data=events", f"data.path={path}"]
-        rows.append([f"{count:,}", *alone(measure, options, device, False)])
-    print_table(["Events", "Load and index, s", "Step, ms", "Peak memory, GB"], rows)
+        rows.append([f"{count:,}", *alone(measure, options, device)])
+    print_table(["Events", *COLUMNS], rows)
 
 
 def reddit(path: Path, device: torch.device) -> None:
@@ -85,8 +82,8 @@ def reddit(path: Path, device: torch.device) -> None:
     rows = []
     for model in ("sig_plus", "sig"):
         options = ["data=jodie", f"data.path={path}", f"model={model}"]
-        rows.append([f"`{model}`", *alone(measure, options, device, True)])
-    print_table(["Model", "Load and index, s", "Epoch, s", "Peak memory, GB"], rows)
+        rows.append([f"`{model}`", *alone(measure, options, device)])
+    print_table(["Model", *COLUMNS], rows)
 
 
 def main() -> None:

@@ -6,6 +6,8 @@ import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from chronolens.data.generated import Planted
+from chronolens.run.config import composed
+from chronolens.run.plan import Plan
 from tests.small import metrics_of
 
 
@@ -120,3 +122,15 @@ def test_reddit_runs_on_a_file_in_jodies_layout(trained, tmp_path, monkeypatch):
     assert '"num_event_features": 172' in (run / "run.json").read_text()
     assert '"num_nodes": 40' in (run / "run.json").read_text()
     assert np.isfinite(metrics_of(run)["explain/self/aufsc"])
+
+
+def test_edgebank_ranks_as_its_control_does_and_frozen_blocks_do_not_depend_on_the_sample(trained):
+    small = ("model=edgebank", "data.num_events=6000", "data.num_nodes=40")
+    metrics = metrics_of(trained(*small))
+    assert metrics["test/mrr"] == metrics["control/mrr"]
+
+    data = Plan.of(composed([*small, "protocol=dyglib", "protocol.mrr_queries=30"])).data
+    data.load()
+    _, test, ranking = data.test_dataloader()
+    sampled = data.scored("test").searchsorted(data.final_examples["ranking"].position)
+    assert ranking.links.time[:, 0].equal(test.links.time[sampled, 0])

@@ -98,6 +98,8 @@ class LinkData(TemporalData):
         table = self.read(column)
         self.table, self.digest, self.split = table, table.digest, self.divide(table)
         self.warnings, keep = table.warnings, None
+        if self.period is not None and self.kind == "stream" and "periods" not in self.traits:
+            self.warnings += ("data.period has no effect: this model reads single events",)
         if self.protocol.held_out_nodes:
             keep = without_held_out_nodes(table, self.split, self.protocol.held_out_nodes)
             self.split = replace(self.split, train=self.split.train[keep[self.split.train]])
@@ -262,16 +264,19 @@ class LinkData(TemporalData):
         return batches
 
     def val_dataloader(self) -> EvaluationBatches:
-        return self._batches(self.examples("val").links)
+        return self._batches(self.examples("val"))
 
     def test_dataloader(self) -> list[EvaluationBatches]:
-        return [self._batches(examples.links) for examples in self.final_examples.values()]
+        return [self._batches(examples) for examples in self.final_examples.values()]
 
-    def _batches(self, links: Links) -> EvaluationBatches:
-        history = self.past.history
+    def _batches(self, examples: Examples) -> EvaluationBatches:
+        links, history = examples.links, self.past.history
         if self.protocol.freeze_lookup and "lookup" in self.traits:
-            block_start = torch.arange(len(links)) // BLOCK * BLOCK
-            links = replace(links, time=links.time[block_start].minimum(links.time))
+            # A ranking holds only a sample of the split, and the blocks are the split's.
+            scored = self.scored("val" if examples.position[0] < self.split.test[0] else "test")
+            first = scored[scored.searchsorted(examples.position) // BLOCK * BLOCK]
+            frozen = torch.from_numpy(self.table.time[first, None])
+            links = replace(links, time=frozen.minimum(links.time))
             history = self.training_history
         batch_size = max(2 * self.batch_size // links.src.shape[1], 1)  # as many queries as usual
         return EvaluationBatches(links, history, batch_size, self.shard)

@@ -28,7 +28,11 @@ class Split:
 
 
 def check_split(option: SplitOption) -> None:
-    if isinstance(option, str | int) or (isinstance(option, Sequence) and len(option) == 2):
+    if isinstance(option, str | int):
+        return
+    if isinstance(option, Sequence) and len(option) == 2:
+        are_ratios = all(isinstance(x, float) for x in option) and option[0] >= option[1]
+        require(not are_ratios, f"data.split={option} needs a third ratio: train, validation, test")
         return
     require(
         isinstance(option, Sequence)

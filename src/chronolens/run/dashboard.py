@@ -67,7 +67,7 @@ def workspace(project: str, entity: str, name: str) -> Any:
             beside_control("AP", "ap"),
             beside_control("AUC", "auc"),
             beside_control("AP against earlier pairs", "historical/ap"),
-            bars("MRR", "test/mrr"),
+            bars("MRR", "test/mrr", "control/mrr"),
             bars("SIG's heads", *(f"test/head/{h}/auc" for h in ("iid", "temporal", "structural"))),
         ],
         "Explanations": [

@@ -60,10 +60,8 @@ class LinkPrediction(Task):
             heads = {name: torch.cat([of[name] for of in batches]).cpu() for name in batches[0]}
             logit = heads.pop("logit")  # [P, 1 + K]
             if examples.real is not None:
-                rivals = logit[:, 1:].masked_fill(~examples.real, -torch.inf)
-                mrr = MeanReciprocalRank()
-                mrr.update(logit[:, 0], rivals)
-                self.results["test/mrr"] = float(mrr.compute())
+                self._rank("test", logit, examples.real)
+                self._rank("control", self._control(examples.links), examples.real)
                 continue
             self._score_kinds(part, logit, examples)
             if part == "test":
@@ -88,6 +86,11 @@ class LinkPrediction(Task):
         """EdgeBank with every earlier event in its memory."""
         edgebank, history = EdgeBank(self.data.spec, num_recent=1), self.data.past.history
         return edgebank(Queries.separate(links.flatten()), history).logit.view(links.src.shape)
+
+    def _rank(self, prefix: str, logit: Tensor, real: Tensor) -> None:
+        mrr = MeanReciprocalRank()
+        mrr.update(logit[:, 0], logit[:, 1:].masked_fill(~real, -torch.inf))
+        self.results[f"{prefix}/mrr"] = float(mrr.compute())
 
     def _score_kinds(self, prefix: str, logit: Tensor, examples: Examples) -> None:
         for column, kind in enumerate(examples.kinds, start=1):

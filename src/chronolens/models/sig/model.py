@@ -52,7 +52,10 @@ class SIG(LinkModel):
         require(1 <= num_recent <= 1000, "model.num_recent must be from 1 to 1000")
         require(0 <= num_meetings <= 1000, "model.num_meetings must be from 0 to 1000")
         require(1 <= num_hops <= 3, "model.num_hops must be 1, 2 or 3")
-        require(window is None or window > 0, "model.window must be positive")
+        require(
+            window is None or (not isinstance(window, str) and window > 0),
+            "model.window must be a positive number, in the file's unit (seconds for dates)",
+        )
         require(0 < keep_ratio <= 1, "model.keep_ratio must be above 0 and at most 1")
         require(width >= 1 and num_confounders >= 1, "model.width and num_confounders must be >= 1")
         require(

@@ -1,7 +1,7 @@
 seed: 0
 compile: false
 optimizer:
-  lr: 0.005
+  lr: 0.01
   weight_decay: 0.0
   lr_decay: 0.95
 negatives:
@@ -50,10 +50,10 @@ model:
   width: 4
   head_width: 4
   num_layers: 2
-  skip: true
+  skip: null
   pair_product: true
   softmax: false
-  dropout: 0.0
+  dropout: null
   num_recent: 50
 data:
   _target_: chronolens.data.signals.SignalData

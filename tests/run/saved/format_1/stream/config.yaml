@@ -3,10 +3,10 @@ compile: false
 optimizer:
   lr: 0.003
   weight_decay: 0.0
-  lr_decay: 0.5
+  lr_decay: 0.4
 negatives:
   per_positive: 1
-  historical_share: 0.03
+  historical_share: 0.02
 stages:
   confounders:
     _target_: chronolens.tasks.confounders.Confounders
@@ -67,6 +67,7 @@ model:
   pair_evidence: true
   node_identity: false
   num_meetings: 10
+  log_time: true
 data:
   _target_: chronolens.data.links.LinkData
   task:
