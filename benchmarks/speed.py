@@ -121,7 +121,6 @@ def sizes(device: torch.device) -> None:
     print_table(["N", "Hops", "`sig`, events/s", "`sig_plus`, events/s"], rows)
 
 
-@torch.no_grad()
 def negatives(device: torch.device) -> None:
     run, now = Stepper(["data=mathoverflow"], device), stopwatch(device)
     table, positions, rng = run.data.table, run.data.scored("test"), np.random.default_rng(0)
@@ -133,8 +132,9 @@ def negatives(device: torch.device) -> None:
     drawn = Links.cat([pairs.draw(positives, rng, since) for since in starts], dim=1).flatten()
     middle = now()
     run.model.eval()
-    for first in range(0, len(drawn), 400):
-        run.model(Queries.of(drawn[first : first + 400]).to(device), history)
+    with torch.no_grad():
+        for first in range(0, len(drawn), 400):
+            run.model(Queries.of(drawn[first : first + 400]).to(device), history)
     print(
         f"\nMath Overflow's {len(drawn):,} historical and inductive test negatives take "
         f"{middle - start:.2f} s to draw and {now() - middle:.1f} s to score with sig_plus."
