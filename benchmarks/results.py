@@ -45,6 +45,8 @@ def main() -> None:
     parser.add_argument("--print", action="store_true", help="make no runs")
     options = parser.parse_args()
 
+    threads = max(1, (os.cpu_count() or 1) // options.workers)
+    os.environ.setdefault("OMP_NUM_THREADS", str(threads))  # the workers inherit it
     patterns = [] if options.print else options.only
     chosen = {n: s for pattern in patterns for n, s in studies().items() if fnmatch(n, pattern)}
     with ProcessPoolExecutor(options.workers, get_context("spawn")) as pool:
