@@ -1,1 +1,1 @@
-"""What happens around training: explanations, checkpoints, W&B media and throughput."""
+"""What happens around training: explanations, checkpoints, W&B media, throughput and memory."""

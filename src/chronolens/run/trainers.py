@@ -1,15 +1,17 @@
 """Lightning's Trainer, as chronolens sets it up, and the checks on `trainer.*`."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
-from lightning import Trainer
+from lightning import Callback, Trainer
 from lightning.fabric.plugins.environments import LightningEnvironment
 from lightning.fabric.plugins.io import TorchCheckpointIO
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 
+from chronolens.callbacks.heap import TrimHeap
 from chronolens.errors import ConfigError, require
 from chronolens.models.base import Model
 from chronolens.run.folder import replacing
@@ -34,12 +36,13 @@ class _WholeFiles(TorchCheckpointIO):
             torch.save(checkpoint, file)
 
 
-def build_trainer(options: Config, **arguments: Any) -> Trainer:
+def build_trainer(options: Config, callbacks: Sequence[Callback] = (), **arguments: Any) -> Trainer:
     """The environment is Lightning's plain one also under Slurm, since `distributed` starts the
     processes and submitit requeues the jobs."""
     plain: Config = {"logger": False, "enable_checkpointing": False}
     return Trainer(
         **(plain | options | arguments),
+        callbacks=[*callbacks, TrimHeap()],
         plugins=[LightningEnvironment(), _WholeFiles()],
         inference_mode=False,  # explainers need gradients
         use_distributed_sampler=False,  # the DataModule shards
