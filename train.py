@@ -2,7 +2,7 @@
 
 import sys
 
-from chronolens.run.cli import main
+from chronolens.cli.main import main
 
 if __name__ == "__main__":
     main(["train", *sys.argv[1:]])

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from lightning import Trainer
 
-from chronolens.run.trainers import build_trainer
+from chronolens.training.trainers import build_trainer
 
 
 def parse(description: str, models: Collection[str]) -> argparse.Namespace:

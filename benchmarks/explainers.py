@@ -14,15 +14,15 @@ from torch import Tensor
 from benchmarks.bench import brief_trainer, parse, stopwatch
 from benchmarks.markdown import print_table
 from chronolens.data.links import LinkData
-from chronolens.explain.case import Case
-from chronolens.explain.event_study import sample_cases, study_events
-from chronolens.explain.pbone import PerturbOne
+from chronolens.explain.events.case import Case
+from chronolens.explain.events.pbone import PerturbOne
+from chronolens.explain.events.study import sample_cases, study_events
+from chronolens.explain.events.tgnnexplainer import TGNNExplainer
 from chronolens.explain.settings import StudySettings
-from chronolens.explain.tgnnexplainer import TGNNExplainer
 from chronolens.models.base import LinkModel
-from chronolens.run.config import composed
-from chronolens.run.plan import Plan, build_model
-from chronolens.run.process import prepare_process
+from chronolens.store.config import composed
+from chronolens.store.plan import Plan, build_model
+from chronolens.training.process import prepare_process
 
 MODELS = ("sig_plus", "graphmixer", "tgat", "tgn")
 TRAINING_STEPS = 30

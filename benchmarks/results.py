@@ -17,10 +17,10 @@ from benchmarks.studies import Study, studies
 
 
 def run(study: Study, folder: Path, seed: int, device: str) -> None:
-    from chronolens.run.config import composed
-    from chronolens.run.evaluate import evaluate_run
-    from chronolens.run.folder import RunFolder
-    from chronolens.run.train import train
+    from chronolens.store.config import composed
+    from chronolens.store.folder import RunFolder
+    from chronolens.training.evaluate import evaluate_run
+    from chronolens.training.train import train
 
     place = [f"trainer.accelerator={device}", "trainer.enable_progress_bar=false", "logger=csv"]
     trained = RunFolder(folder / f"seed{seed}")

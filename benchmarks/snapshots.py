@@ -25,12 +25,12 @@ import torch
 from benchmarks.bench import stopwatch
 from benchmarks.markdown import print_table
 from benchmarks.scale import alone
-from chronolens.explain.input_case import InputCase
-from chronolens.explain.input_study import sample_of
-from chronolens.explain.lrp import DGExplainer
-from chronolens.run.config import composed
-from chronolens.run.plan import Plan, build_model
-from chronolens.run.train import train
+from chronolens.explain.inputs.case import InputCase
+from chronolens.explain.inputs.lrp import DGExplainer
+from chronolens.explain.inputs.study import sample_of
+from chronolens.store.config import composed
+from chronolens.store.plan import Plan, build_model
+from chronolens.training.train import train
 
 SETS = ("enron", "colab", "fb", "los_loop")
 EXPLAINERS = ("lrp", "grad_input", "saliency", "recent", "random")

@@ -18,7 +18,7 @@ from benchmarks.markdown import print_table
 from benchmarks.steps import Stepper, seconds
 from chronolens.data.negatives import HistoricalPairs
 from chronolens.graph import Links, Queries
-from chronolens.run.trainers import build_trainer
+from chronolens.training.trainers import build_trainer
 
 TARGET_AP = 0.96
 MATRIX_SIDE = {"cpu": 1024, "cuda": 8192}
@@ -145,7 +145,7 @@ def commands(device: torch.device) -> None:
     rows = []
     for arguments in (["--help"], ["train", "model.widht=8"], ["train", "model.num_hops=9"]):
         start = perf_counter()
-        program = "from chronolens.run.cli import main; main()"
+        program = "from chronolens.cli.main import main; main()"
         subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True)
         rows.append([f"`chronolens {' '.join(arguments)}`", f"{perf_counter() - start:.2f}"])
     print_table(["Command", "Seconds"], rows)

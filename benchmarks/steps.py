@@ -8,9 +8,9 @@ import torch
 
 from benchmarks.bench import stopwatch
 from chronolens.data.batches import LinkBatch
-from chronolens.run.config import composed
-from chronolens.run.plan import Plan, build_model
-from chronolens.run.process import prepare_process
+from chronolens.store.config import composed
+from chronolens.store.plan import Plan, build_model
+from chronolens.training.process import prepare_process
 
 
 class Stepper:

@@ -18,9 +18,9 @@ from torch import Tensor
 from benchmarks.bench import brief_trainer, parse, stopwatch
 from benchmarks.peer import training_steps
 from chronolens.data.links import LinkData
-from chronolens.run.config import composed
-from chronolens.run.plan import Plan, build_model
-from chronolens.run.process import prepare_process
+from chronolens.store.config import composed
+from chronolens.store.plan import Plan, build_model
+from chronolens.training.process import prepare_process
 
 TURNS = 10  # for each side, after one that warms it up
 #: Steps in a turn. TGN's make about an epoch of UCI, since a step's cost depends on its place.

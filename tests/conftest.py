@@ -46,8 +46,8 @@ def device(request):
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory):
     """`trained(*overrides)` is the folder of a short run, made once. Do not change it."""
-    from chronolens.run.config import composed
-    from chronolens.run.train import train
+    from chronolens.store.config import composed
+    from chronolens.training.train import train
 
     @cache
     def run(*overrides):

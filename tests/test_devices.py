@@ -9,16 +9,16 @@ from torch.testing import assert_close
 
 from chronolens.data.batches import LinkBatch
 from chronolens.errors import ConfigError
-from chronolens.explain.case import Case
-from chronolens.explain.controls import Random
-from chronolens.explain.faithfulness import Ablations
-from chronolens.explain.own import OwnExplanation
-from chronolens.explain.pbone import PerturbOne
-from chronolens.explain.ranking import Ranking
-from chronolens.explain.tgnnexplainer import TGNNExplainer
+from chronolens.explain.events.built_in import OwnExplanation
+from chronolens.explain.events.case import Case
+from chronolens.explain.events.controls import Random
+from chronolens.explain.events.faithfulness import Ablations
+from chronolens.explain.events.pbone import PerturbOne
+from chronolens.explain.events.ranking import Ranking
+from chronolens.explain.events.tgnnexplainer import TGNNExplainer
 from chronolens.graph import History, Links
-from chronolens.run.config import composed
-from chronolens.run.trainers import checked_trainer
+from chronolens.store.config import composed
+from chronolens.training.trainers import checked_trainer
 from tests.models.plain_attention import shaken
 from tests.pretend_gpu import GPU, PretendGPU
 from tests.small import MODELS, metrics_of, random_links, random_stream, small_model, spec_of

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import chronolens
-from chronolens.run.cli import main
+from chronolens.cli.main import main
 from tests.messages import messages_table
 from tests.small import SMALL_PLANTED, SMALL_RUN, metrics_of
 

@@ -6,16 +6,22 @@ from pathlib import Path
 import chronolens
 
 ORDER = [
+    "released",
     "errors",
     "metrics",
     "graph",
+    "io",
     "data",
     "models",
     "explain",
     "tasks",
     "report",
     "callbacks",
-    "run",
+    "store",
+    "inference",
+    "training",
+    "sweep",
+    "cli",
 ]
 ROOT = Path(chronolens.__file__).parent
 

@@ -48,8 +48,7 @@ def git_url(source):
 @pytest.mark.parametrize("package", [wheel, git_url])
 def test_an_installed_copy_trains_outside_the_checkout(package, tmp_path):
     source, site, work = tmp_path / "source", tmp_path / "site", tmp_path / "work"
-    for name in ("src", "conf"):
-        shutil.copytree(ROOT / name, source / name, symlinks=True, ignore=LITTER)
+    shutil.copytree(ROOT / "src", source / "src", ignore=LITTER)
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
     expected = files_in(source / "src/chronolens")

@@ -5,8 +5,8 @@ from itertools import islice
 import pytest
 import torch
 
-from chronolens.run.config import composed
-from chronolens.run.plan import Plan
+from chronolens.store.config import composed
+from chronolens.store.plan import Plan
 
 pytest.importorskip("tgm", reason="the benchmark extra is not installed")
 

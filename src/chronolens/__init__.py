@@ -4,15 +4,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from chronolens.errors import ChronolensError
+from chronolens.released import keep_importable
 
 if TYPE_CHECKING:
-    from chronolens.run.saved import Run
+    from chronolens.inference.run import Run
 
 __all__ = ["ChronolensError", "load"]
+
+keep_importable()
 
 
 def load(folder: str | Path, device: str = "cpu") -> "Run":
     """Opens a finished run folder, to predict, recommend and explain with its best checkpoint."""
-    from chronolens.run.load import load_run  # imports torch, which `--help` must not wait for
+    from chronolens.inference.load import (
+        load_run,  # imports torch, which `--help` must not wait for
+    )
 
     return load_run(folder, device)

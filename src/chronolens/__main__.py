@@ -1,6 +1,6 @@
 """`python -m chronolens`, and `%run -m chronolens` in a notebook."""
 
-from chronolens.run.cli import main
+from chronolens.cli.main import main
 
 if __name__ == "__main__":
     main()

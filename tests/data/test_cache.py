@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from chronolens.data.cache import cached
 from chronolens.data.readers import EventFile
 from chronolens.errors import DataError
+from chronolens.io.cache import cached
 
 
 @pytest.fixture(autouse=True)
@@ -69,7 +69,7 @@ def test_concurrent_jobs_build_once():
 
 KILLED = """
 import os, signal
-from chronolens.data.cache import cached
+from chronolens.io.cache import cached
 def build(folder):
     (folder / "half").touch()
     os.kill(os.getpid(), signal.SIGKILL)

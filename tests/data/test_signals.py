@@ -8,10 +8,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from chronolens.data.base import Shard
-from chronolens.data.readers import arrays
 from chronolens.data.readers.signal_file import SignalFile
 from chronolens.data.signals import SignalData
 from chronolens.errors import ChronolensError
+from chronolens.io import arrays
 from tests.data.test_snapshots import named
 
 IDS = ["701", "007", "12", "5"]

@@ -8,16 +8,16 @@ import pandas as pd
 import pytest
 from scipy.sparse import csr_matrix
 
-from chronolens.data.clock import Clock
-from chronolens.data.download import no_downloads
 from chronolens.data.periods import default_period
 from chronolens.data.readers import EventFile
-from chronolens.data.readers.csr_pickle import read_matrices
 from chronolens.data.snapshots import SnapshotData
 from chronolens.errors import ChronolensError, DataError
 from chronolens.graph.snapshots import Periods
-from chronolens.run.config import composed
-from chronolens.run.plan import Plan
+from chronolens.io.clock import Clock
+from chronolens.io.csr_pickle import read_matrices
+from chronolens.io.download import no_downloads
+from chronolens.store.config import composed
+from chronolens.store.plan import Plan
 
 
 def edges(times=(2001, 2002, 2005, 2006, 2007), count=30, nodes=15):

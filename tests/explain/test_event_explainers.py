@@ -11,19 +11,19 @@ import torch
 from torch.testing import assert_close
 
 from chronolens.errors import ConfigError
-from chronolens.explain import case as case_module
-from chronolens.explain import tgnnexplainer
-from chronolens.explain.attention import Attention
-from chronolens.explain.case import Case
-from chronolens.explain.controls import Random
-from chronolens.explain.pbone import PerturbOne
-from chronolens.explain.pgexplainer import PGExplainer
-from chronolens.explain.tgnnexplainer import TGNNExplainer
+from chronolens.explain.events import case as case_module
+from chronolens.explain.events import tgnnexplainer
+from chronolens.explain.events.attention import Attention
+from chronolens.explain.events.case import Case
+from chronolens.explain.events.controls import Random
+from chronolens.explain.events.pbone import PerturbOne
+from chronolens.explain.events.pgexplainer import PGExplainer
+from chronolens.explain.events.tgnnexplainer import TGNNExplainer
 from chronolens.graph import Features, History, Output, Queries
 from chronolens.models.base import LinkModel, Model
 from chronolens.models.layers import weighted_softmax
-from chronolens.run.config import composed
-from chronolens.run.plan import build_explainers, class_of
+from chronolens.store.config import composed
+from chronolens.store.plan import build_explainers, class_of
 from tests.models.plain_attention import shaken
 from tests.small import MODELS, random_links, random_stream, small_model, spec_of
 
@@ -180,7 +180,9 @@ def test_the_manuals_table_says_which_explainer_works_with_which_model():
     section = (root / "docs/baselines.md").read_text().split("## Which explainer")[1]
     lines = re.search(r"(^\|.*\n)+", section, re.MULTILINE)[0].splitlines()
     header, _, *rows = ([cell.strip(" `") for cell in line.split("|")[1:-1]] for line in lines)
-    shipped = {path.stem for path in (root / "conf/explainer").glob("*.yaml")} - {"none"}
+    shipped = {path.stem for path in (root / "src/chronolens/conf/explainer").glob("*.yaml")} - {
+        "none"
+    }
     assert {row[0] for row in rows} == shipped and sorted(header[1:]) == MODELS
     nodes = config_of(f"explainer=[{','.join(shipped)}]")["explainer"]
     for name, *cells in rows:

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 import chronolens
-from chronolens.run.evaluate import evaluate_run
-from chronolens.run.folder import RunFolder
+from chronolens.store.folder import RunFolder
+from chronolens.training.evaluate import evaluate_run
 from tests.small import metrics_of
 
 EDITING = ("pbone", "pgexplainer", "tgnnexplainer")

@@ -6,9 +6,9 @@ import pytest
 import torch
 from sklearn.metrics import average_precision_score
 
-from chronolens.explain.case import Case
-from chronolens.explain.controls import Random, Recent
-from chronolens.explain.faithfulness import SPARSITIES, Ablations, cause_precision, ranks
+from chronolens.explain.events.case import Case
+from chronolens.explain.events.controls import Random, Recent
+from chronolens.explain.events.faithfulness import SPARSITIES, Ablations, cause_precision, ranks
 from chronolens.explain.margins import bootstrap
 from chronolens.graph import History, Queries
 from chronolens.models.graphmixer import GraphMixer

@@ -11,7 +11,7 @@ from matplotlib.text import Text
 
 from chronolens.errors import ConfigError
 from chronolens.explain.explanation import Explanation
-from chronolens.explain.scene import WIDTH, Scene, shortened
+from chronolens.explain.plots.scene import WIDTH, Scene, shortened
 from tests.messages import HOSTILE
 
 

@@ -9,11 +9,11 @@ import torch
 from numpy.testing import assert_allclose
 from sklearn.metrics import roc_auc_score
 
-from chronolens.explain import input_measures as measure
-from chronolens.explain.attribution import Attribution, GradientTimesInput, Saliency
-from chronolens.explain.controls import Random, Recent
-from chronolens.explain.input_case import InputCase, Targets, input_cases
-from chronolens.explain.lrp import DGExplainer
+from chronolens.explain.events.controls import Random, Recent
+from chronolens.explain.inputs import measures as measure
+from chronolens.explain.inputs.attribution import Attribution, GradientTimesInput, Saliency
+from chronolens.explain.inputs.case import InputCase, Targets, input_cases
+from chronolens.explain.inputs.lrp import DGExplainer
 from chronolens.graph import DataSpec
 from chronolens.graph.adjacency import Adjacency
 from chronolens.graph.snapshots import Signal, Snapshots

@@ -3,7 +3,7 @@ from random import Random
 
 import pytest
 
-from chronolens.explain.subset_search import SubsetSearch
+from chronolens.explain.events.subset_search import SubsetSearch
 
 
 @pytest.mark.parametrize(("count", "size"), [(0, 0), (1, 1), (5, 5), (6, 1), (8, 3)])

@@ -9,8 +9,8 @@ from torch.testing import assert_close
 
 from chronolens.errors import ConfigError
 from chronolens.graph import DataSpec, Features, History, Links, NodeFeatures, Queries, Stream
-from chronolens.run.config import composed
-from chronolens.run.plan import build_model
+from chronolens.store.config import composed
+from chronolens.store.plan import build_model
 from tests.small import END, MODELS, NUM_NODES, random_links, random_stream, small_model, spec_of
 
 SMALLER = {"tgn": ("model.block_size=16",)}  # these streams are shorter than its usual block

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from chronolens.run.cli import main
-from chronolens.run.config import quoted
-from chronolens.run.distributed import process_context
+from chronolens.cli.main import main
+from chronolens.store.config import quoted
+from chronolens.training.distributed import process_context
 from tests.small import SMALL_PLANTED, SMALL_RUN
 
 QUICK = (*SMALL_RUN, "trainer.accelerator=cpu", "protocol.mrr_queries=0")

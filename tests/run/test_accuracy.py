@@ -6,8 +6,8 @@ import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from chronolens.data.generated import Planted
-from chronolens.run.config import composed
-from chronolens.run.plan import Plan
+from chronolens.store.config import composed
+from chronolens.store.plan import Plan
 from tests.small import metrics_of
 
 

@@ -8,9 +8,9 @@ import pytest
 import torch
 import yaml
 
+from chronolens.cli.main import COMMANDS
 from chronolens.data.links import LinkData
-from chronolens.run.cli import COMMANDS
-from chronolens.run.folder import RunFolder
+from chronolens.store.folder import RunFolder
 from tests.run.running import NO_TRAINING, QUICK, TRAIN_ONLY, command, into
 from tests.small import SMALL_PLANTED, metrics_of, untimed
 
@@ -24,7 +24,7 @@ def test_help_imports_nothing_heavy():
     code = f"""
 import sys
 from contextlib import suppress
-from chronolens.run.cli import main
+from chronolens.cli.main import main
 for arguments in [[], ["--help"], *([name, "--help"] for name in {list(COMMANDS)})]:
     with suppress(SystemExit):
         main(arguments)

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import chronolens
-from chronolens.run.cli import main
+from chronolens.cli.main import main
 from tests.messages import HOSTILE, contents, messages_table, on, read_exactly
 from tests.small import metrics_of, untimed
 

@@ -13,9 +13,9 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from chronolens.report.compare import bootstrap
 from chronolens.report.compare.figures import figures_of
 from chronolens.report.compare.settings import trials_of
-from chronolens.run.compare import _result, finished_runs
-from chronolens.run.config import composed
-from chronolens.run.folder import RunFolder
+from chronolens.store.config import composed
+from chronolens.store.folder import RunFolder
+from chronolens.sweep.compare import _result, finished_runs
 from tests.run.running import command, skip_figures
 
 BASE = composed(["model=sig"])

@@ -8,7 +8,7 @@ import pytest
 import torch
 from lightning.fabric.plugins.environments.lightning import find_free_network_port
 
-from chronolens.run import distributed
+from chronolens.training import distributed
 from tests.run.running import TINY, TRAIN_ONLY, child, command, into, skip_figures, status, wait_for
 from tests.small import metrics_of
 

@@ -4,7 +4,7 @@ import torch
 from lightning.pytorch.demos.boring_classes import BoringModel
 
 from chronolens.callbacks import heap
-from chronolens.run.trainers import build_trainer
+from chronolens.training.trainers import build_trainer
 
 
 def test_every_loop_trims_the_heap_now_and_then(monkeypatch):

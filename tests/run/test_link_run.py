@@ -7,7 +7,7 @@ import torch
 
 import chronolens
 from chronolens.errors import ConfigError, DataError
-from chronolens.explain.pgexplainer import PGExplainer
+from chronolens.explain.events.pgexplainer import PGExplainer
 from tests.messages import IDS, NAMES, QUICK, messages_table, on
 from tests.small import SMALL_PLANTED
 
@@ -234,7 +234,7 @@ def test_no_queries_give_no_answers(run):
 
 def test_bad_questions_are_refused(run, monkeypatch):
     one = pairs(("alice", "hub"))
-    monkeypatch.setattr("chronolens.run.saved.MAX_EXPLAINED", 5)
+    monkeypatch.setattr("chronolens.inference.run.MAX_EXPLAINED", 5)
     for ask, error, message in [
         (lambda: run.explain(one, "pbon"), ConfigError, "choose one of .*pbone"),
         (lambda: run.explain(one, ["self", "pbone"]), ConfigError, "one explainer's name"),

@@ -12,10 +12,10 @@ import torch
 import yaml
 
 import chronolens
-from chronolens.data import download
 from chronolens.errors import ChronolensError, DataError, RunFolderError
-from chronolens.run.config import composed
-from chronolens.run.train import train
+from chronolens.io import download
+from chronolens.store.config import composed
+from chronolens.training.train import train
 from tests.messages import contents, messages_table, on
 from tests.small import SMALL_RUN
 
@@ -42,7 +42,7 @@ def test_a_project_that_was_moved_works_in_a_new_process(messages, tmp_path):
     old.rename(new)
     before = contents(new)
     options = [f"run={new}/out/run", f"queries={new}/out/run/predictions.parquet", "out=a.parquet"]
-    program = [sys.executable, "-c", "from chronolens.run.cli import main; main()"]
+    program = [sys.executable, "-c", "from chronolens.cli.main import main; main()"]
     environment = os.environ | {"CHRONOLENS_CACHE": str(tmp_path / "cache")}
     subprocess.run([*program, "predict", *options], cwd=tmp_path, env=environment, check=True)
 

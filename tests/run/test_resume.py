@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from chronolens.data.generated import Planted
-from chronolens.tasks.link_prediction import LinkPrediction
+from chronolens.tasks.links.module import LinkPrediction
 from tests.run.running import QUICK, SMALL_SIG, child, command, into, status
 from tests.small import metrics_of, untimed
 

@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 import chronolens
-from chronolens.run.cli import main
-from chronolens.run.folder import FORMAT
-from chronolens.run.load import RUNS
+from chronolens.cli.main import main
+from chronolens.inference.load import RUNS
+from chronolens.store.folder import FORMAT
 from tests.small import metrics_of
 
 SAVED = Path(__file__).parent / "saved"

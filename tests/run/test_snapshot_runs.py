@@ -8,12 +8,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 import chronolens
+from chronolens.cli.answers import evaluate, explain, predict
 from chronolens.errors import ChronolensError, ConfigError
-from chronolens.explain.figure import CHOSEN
-from chronolens.explain.relevance_plot import COLD
-from chronolens.run.commands import evaluate, explain, predict
-from chronolens.run.config import composed
-from chronolens.run.plan import Plan
+from chronolens.explain.plots.figure import CHOSEN
+from chronolens.explain.plots.relevance import COLD
+from chronolens.store.config import composed
+from chronolens.store.plan import Plan
 from tests.data.test_snapshots import edges
 from tests.small import SMALL_PLANTED, metrics_of
 

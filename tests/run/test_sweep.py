@@ -20,14 +20,14 @@ from torch import nn
 from chronolens.errors import Interrupted
 from chronolens.graph import Output
 from chronolens.models.base import LinkModel
-from chronolens.run import sweep as sweeping
-from chronolens.run.config import composed, hydra_session
-from chronolens.run.devices import borrowed
-from chronolens.run.distributed import process_context
-from chronolens.run.grid import jobs_of
-from chronolens.run.job import Demand, lent_devices
-from chronolens.run.signals import stoppable, stopping_jobs
-from chronolens.run.sweep import planned
+from chronolens.store.config import composed, hydra_session
+from chronolens.sweep import sweep as sweeping
+from chronolens.sweep.devices import borrowed
+from chronolens.sweep.grid import jobs_of
+from chronolens.sweep.job import Demand, lent_devices
+from chronolens.sweep.sweep import planned
+from chronolens.training.distributed import process_context
+from chronolens.training.signals import stoppable, stopping_jobs
 from tests.run.running import (
     NO_TRAINING,
     QUICK,

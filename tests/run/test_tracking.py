@@ -12,9 +12,9 @@ import pytest
 from PIL import Image
 
 import chronolens
-from chronolens.run.dashboard import definition, workspace
-from chronolens.run.tracking import chosen_mode
-from chronolens.tasks.link_prediction import LinkPrediction
+from chronolens.cli.dashboard import definition, workspace
+from chronolens.tasks.links.module import LinkPrediction
+from chronolens.training.tracking import chosen_mode
 from tests.run.running import NO_TRAINING, QUICK, TINY, command, into, offline_run
 from tests.small import metrics_of, untimed
 

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 from lightning import Callback, Trainer
 
-from chronolens.data.readers.write import write_table
+from chronolens.io.write import write_table
 
 
 class Curves(Callback):

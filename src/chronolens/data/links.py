@@ -14,6 +14,7 @@ from chronolens.data import shift as shifting
 from chronolens.data.base import Shard, TemporalData
 from chronolens.data.batches import EvaluationBatches, Examples, TrainingBatches
 from chronolens.data.events import EventTable
+from chronolens.data.file_history import FileHistory
 from chronolens.data.generated.table import GeneratedTable
 from chronolens.data.negatives import (
     HistoricalPairs,
@@ -24,7 +25,6 @@ from chronolens.data.negatives import (
     as_links,
 )
 from chronolens.data.pairs import DistinctPairs, TrueEvents
-from chronolens.data.past import Past
 from chronolens.data.periods import checked_period, default_period
 from chronolens.data.preparation import Preparation, fit_spec
 from chronolens.data.protocol import BLOCK, EVALUATION_SEED, Protocol
@@ -113,7 +113,7 @@ class LinkData(TemporalData):
         self.spec = fit_spec(
             self.past.history.stream, table.time[self.split.train], table.schema.num_nodes
         )
-        self.spec = replace(self.spec, period=self.fit_period())
+        self.spec = replace(self.spec, period=self.fit_period(), bipartite=table.schema.bipartite)
 
     def read(self, split_column: str | int | None) -> EventTable:
         table: EventTable = self.reader.read(split_column)
@@ -281,15 +281,15 @@ class LinkData(TemporalData):
         batch_size = max(2 * self.batch_size // links.src.shape[1], 1)  # as many queries as usual
         return EvaluationBatches(links, history, batch_size, self.shard)
 
-    def _past(self, keep: np.ndarray | None) -> Past:
+    def _past(self, keep: np.ndarray | None) -> FileHistory:
         stream = self.preparation.stream(self.table, keep)
         if not self.shift:
-            return Past(History.of(stream), self.table)
+            return FileHistory(History.of(stream), self.table)
         train = self.split.train if keep is None else np.arange(len(self.split.train))
         start = self.table.time[0 if self.shift_training else self.split.test[0]]
         added = shifting.added_events(stream, train, self.table.schema.is_item, self.shift, start)
         stream, position = shifting.merged(stream, added)
-        return Past(History.of(stream), self.table, position)
+        return FileHistory(History.of(stream), self.table, position)
 
     @staticmethod
     def _rng(part: str, purpose: int) -> np.random.Generator:

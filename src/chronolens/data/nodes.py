@@ -8,8 +8,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from chronolens.data import cells as cell
-from chronolens.data.cells import Cells
+from chronolens.io import cells as cell
+from chronolens.io.cells import Cells
 
 Side = Literal["src", "dst"]
 
@@ -102,7 +102,7 @@ def _spell_integers(ids: pa.Array) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class NodeFeatures:
+class NodeTable:
     """A node-feature file, whole: it may list nodes that only later events bring."""
 
     ids: pa.Array  # text[N]

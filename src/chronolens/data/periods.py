@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from chronolens.data.clock import Clock
 from chronolens.data.events import EventTable
 from chronolens.data.pairs import TrueEvents
 from chronolens.errors import DataError, require
 from chronolens.graph.snapshots import period_of
+from chronolens.io.clock import Clock
 
 MAX_PERIODS = 1_000_000
 TRAINING_PERIODS = 20  # at least, where the period is left to us

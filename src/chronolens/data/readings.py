@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from chronolens.data.clock import Clock
 from chronolens.data.nodes import NodeMap
+from chronolens.io.clock import Clock
 
 
 @dataclass(frozen=True, eq=False)

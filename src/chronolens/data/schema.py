@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from chronolens.data.cells import as_cells
-from chronolens.data.clock import Clock
-from chronolens.data.nodes import NodeFeatures, NodeMap, Side, read_ids
+from chronolens.data.nodes import NodeMap, NodeTable, Side, read_ids
 from chronolens.errors import RunFolderError, require
+from chronolens.io.cells import as_cells
+from chronolens.io.clock import Clock
 
 _FORMAT = 1
 
@@ -53,7 +53,7 @@ class Schema:
     features: tuple[Feature, ...]
     clock: Clock
     nodes: NodeMap
-    node_table: NodeFeatures | None = None
+    node_table: NodeTable | None = None
 
     @property
     def num_nodes(self) -> int:
@@ -163,10 +163,10 @@ def _load_nodes(folder: Path, fields: dict[str, Any]) -> NodeMap:
     return NodeMap(table["id"], is_item, fields["bipartite"], (src_integers, dst_integers))
 
 
-def _load_node_table(folder: Path, names: tuple[str, ...]) -> NodeFeatures | None:
+def _load_node_table(folder: Path, names: tuple[str, ...]) -> NodeTable | None:
     if not names:
         return None
     table = _read(folder / "node_features.parquet")
     values = np.asarray(table["values"].flatten()).reshape(len(table["id"]), len(names))
     is_item = np.array(table["is_item"]) if "is_item" in table else None
-    return NodeFeatures(table["id"], is_item, values, names)
+    return NodeTable(table["id"], is_item, values, names)

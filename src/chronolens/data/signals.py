@@ -13,7 +13,6 @@ import torch
 from torch import Tensor
 
 from chronolens.data.base import Shard, TemporalData
-from chronolens.data.cells import listed
 from chronolens.data.forecasting import Series, Units
 from chronolens.data.links import TrainingNegatives
 from chronolens.data.protocol import Protocol
@@ -24,6 +23,7 @@ from chronolens.errors import DataError, require
 from chronolens.graph import DataSpec
 from chronolens.graph.movable import Movable
 from chronolens.graph.snapshots import Signal
+from chronolens.io.cells import listed
 
 
 @dataclass(frozen=True, eq=False)

@@ -43,7 +43,7 @@ class Explanation:
 
         `query` is a value of `queries["query"]`, by default the first.
         """
-        from chronolens.explain.plot import plot_link  # matplotlib is slow to import
+        from chronolens.explain.plots.link import plot_link  # matplotlib is slow to import
 
         require(0 <= sparsity <= 1, f"sparsity must be a share from 0 to 1, not {sparsity}")
         asked = self.asked(query)

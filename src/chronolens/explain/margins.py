@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from chronolens.explain.controls import CONTROLS
+from chronolens.explain.events.controls import CONTROLS
 
 RESAMPLES = 1000
 

@@ -9,9 +9,9 @@ from chronolens.data.links import LinkData
 from chronolens.data.signals import SignalData
 from chronolens.errors import require
 from chronolens.explain.base import Explainer
-from chronolens.explain.event_study import study_events
+from chronolens.explain.events.study import study_events
 from chronolens.explain.explanation import Findings
-from chronolens.explain.input_study import study_inputs
+from chronolens.explain.inputs.study import study_inputs
 from chronolens.explain.settings import StudySettings
 from chronolens.models.base import LinkModel, Model
 from chronolens.models.gcn_gru import GCNGRU

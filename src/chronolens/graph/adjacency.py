@@ -12,7 +12,7 @@ _LAST_KEY = 2**63 - 1  # ends every index, so that a search always lands on an e
 
 
 @dataclass(frozen=True, eq=False)
-class Neighbours:
+class AdjacencyRows:
     """R ragged rows. Each starts with its own node, at weight 1: the self-loop of A + I."""
 
     start: Tensor  # [R] where each row begins
@@ -84,7 +84,7 @@ class Adjacency(Movable):
             edited_sum=_Changes.of(torch.searchsorted(self.key, self.key[entry]), amount),
         )
 
-    def neighbours(self, query: Tensor, node: Tensor, first: Tensor, end: Tensor) -> Neighbours:
+    def neighbours(self, query: Tensor, node: Tensor, first: Tensor, end: Tensor) -> AdjacencyRows:
         """Each node's neighbours in the snapshots from `first` to before `end`; all are [R]."""
         low, high = self.entries(node, first, end)
         count = high - low + 1
@@ -95,7 +95,7 @@ class Adjacency(Movable):
         if self.edited_weight is not None:
             weight = (weight + self.edited_weight.at(query[row], entry)).clamp(min=0)
         neighbour = self.neighbour[entry].index_copy(0, start, node)
-        return Neighbours(start, row, entry, neighbour, weight.index_fill(0, start, 1))
+        return AdjacencyRows(start, row, entry, neighbour, weight.index_fill(0, start, 1))
 
     def degree(self, query: Tensor, node: Tensor, first: Tensor, end: Tensor) -> Tensor:
         """In one snapshot, or in none where `first` is `end`. The self-loop counts."""

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor
 
-from chronolens.graph.adjacency import Adjacency, Neighbours
+from chronolens.graph.adjacency import Adjacency, AdjacencyRows
 from chronolens.graph.history import History
 from chronolens.graph.index import Index
 from chronolens.graph.movable import Movable
@@ -61,7 +61,7 @@ class Snapshots(Movable):
         """[n, D], or None where nodes are one-hot."""
         raise NotImplementedError
 
-    def neighbours(self, slots: Slots, since: Tensor | None = None) -> Neighbours:
+    def neighbours(self, slots: Slots, since: Tensor | None = None) -> AdjacencyRows:
         """At each slot's step, or at all steps from `since` to it."""
         span = self.span(slots.step if since is None else since, slots.step)
         return self.adjacency.neighbours(slots.query, slots.node, *span)

@@ -20,3 +20,4 @@ class DataSpec:
     window: int = 4  # how many snapshots suit this data, for a model that reads a few
     weight_feature: int | None = None  # the event feature that holds an edge's weight
     has_readings: bool = False  # the node features are a signal to forecast
+    bipartite: bool = False  # sources and destinations are different nodes

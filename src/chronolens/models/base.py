@@ -2,11 +2,14 @@
 
 from typing import ClassVar
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from chronolens.graph import History, Output, Queries
+from chronolens.graph import History, Links, Output, Queries
 from chronolens.graph.sets import distinct
+
+PASS_SIZE = 400  # pairs in one forward pass of `score_all`
 
 
 class Model(nn.Module):
@@ -32,6 +35,8 @@ class LinkModel(Model):
     num_recent: int
     #: Why removing an event does not undo all of its effect, if that is so.
     partial_removal: str | None = None
+    #: Roughly how many pairs `score_all` scores in a second on a CPU. It only sizes samples.
+    pairs_per_second: float = 5e3
 
     def __call__(self, queries: Queries, history: History) -> Output:
         if history.is_edited:
@@ -41,6 +46,24 @@ class LinkModel(Model):
 
     def forward(self, queries: Queries, history: History) -> Output:
         raise NotImplementedError
+
+    def score_all(
+        self,
+        src: Tensor,
+        time: Tensor,
+        destinations: Tensor,
+        history: History,
+        exhaustive: bool = False,
+    ) -> Tensor:
+        """[B, D] the logits of B sources, in time order, with each of D ascending destinations.
+
+        Unless `exhaustive`, a model may search a large graph, and give -inf to the destinations
+        that it passes over.
+        """
+        links = Links(*torch.broadcast_tensors(src[:, None], destinations, time[:, None])).flatten()
+        starts = range(0, len(links), PASS_SIZE)
+        parts = [self(Queries.of(links[at : at + PASS_SIZE]), history).logit for at in starts]
+        return torch.cat([time.new_zeros(0), *parts]).float().view(len(src), len(destinations))
 
     def candidates(self, queries: Queries, history: History) -> Tensor:
         """[Q, C] the distinct events read at the first hop, latest first, padded with -1."""

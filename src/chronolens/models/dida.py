@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from chronolens.errors import require
 from chronolens.graph import DataSpec, History, Output, Queries, Scores
-from chronolens.graph.adjacency import Neighbours
+from chronolens.graph.adjacency import AdjacencyRows
 from chronolens.graph.snapshots import Periods, Slots
 from chronolens.models.layers import MLP, per_query
 from chronolens.models.snapshot import OneHot, PairHead, SnapshotModel
@@ -20,11 +20,11 @@ NUM_AGES = 32  # older snapshots share the last encoding
 class Summaries:
     invariant: Tensor  # [R, d]
     variant: Tensor  # [R, d]
-    near: Neighbours
+    near: AdjacencyRows
     attention: Tensor  # [K] invariant, averaged over heads
 
 
-def row_softmax(score: Tensor, near: Neighbours) -> Tensor:
+def row_softmax(score: Tensor, near: AdjacencyRows) -> Tensor:
     """[K, heads] w exp(s) / sum(w exp(s)) within each row, which its self-loop keeps from zero."""
     score = score.float().masked_fill(near.weight[:, None] == 0, -1e30)
     empty = score.new_zeros(len(near.start), score.shape[1])
@@ -48,7 +48,7 @@ class DisentangledAttention(nn.Module):
         self.invariant, self.variant = MLP(width, 2 * width, width), MLP(width, 2 * width, width)
 
     def forward(
-        self, states: Tensor, column: Tensor, age: Tensor, near: Neighbours, is_last: bool
+        self, states: Tensor, column: Tensor, age: Tensor, near: AdjacencyRows, is_last: bool
     ) -> Summaries:
         """Neighbour k has the state `states[column[k]]`, from `age[k]` steps ago."""
         own = states.index_select(0, column[near.start])

@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from chronolens.explain.controls import CONTROLS
+from chronolens.explain.events.controls import CONTROLS
 from chronolens.explain.explanation import Explanation, Findings
-from chronolens.explain.scene import WIDTH, Scene, age_ticks
+from chronolens.explain.plots.scene import WIDTH, Scene, age_ticks
 from chronolens.report.charts import Axis
 from chronolens.report.selection import outcomes, showcase
 

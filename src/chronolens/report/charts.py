@@ -8,7 +8,7 @@ from typing import Self
 
 from matplotlib.ticker import MaxNLocator
 
-from chronolens.explain.figure import CHOSEN, INK, MUTED
+from chronolens.explain.plots.figure import CHOSEN, INK, MUTED
 
 _COLOURS = (CHOSEN, "#1f6fb5", "#1a8a66", "#c47b00", "#8452b5")
 _CONTROL_COLOURS = (INK, MUTED)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from chronolens.explain.controls import CONTROLS
+from chronolens.explain.events.controls import CONTROLS
 from chronolens.report.charts import Chart
 
 Metrics = Mapping[str, float]

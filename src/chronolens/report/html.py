@@ -10,9 +10,9 @@ import pandas as pd
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from chronolens.explain import figure, scene
-from chronolens.explain.controls import CONTROLS
+from chronolens.explain.events.controls import CONTROLS
 from chronolens.explain.explanation import Findings
+from chronolens.explain.plots import figure, scene
 from chronolens.report import figures
 from chronolens.report.cards import cards
 from chronolens.report.charts import Axis

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from chronolens.data.readers import EventFile, read_table, table, text
+from chronolens.data.readers import EventFile, read_table
 from chronolens.errors import ConfigError, DataError
+from chronolens.io import table, text
 
 HEADER = "source,target,timestamp\n"
 ROWS = "ann,bob,30\nbob,cy,10\ncy,ann,20\nann,cy,40\n"

@@ -10,9 +10,9 @@ import pytest
 from hydra.utils import instantiate
 from omegaconf import OmegaConf
 
-from chronolens.data.download import fetch
 from chronolens.data.readers import NamedEvents
 from chronolens.errors import DataError
+from chronolens.io.download import fetch
 
 EDGES = b"1 2 10\n2 3 20\n3 1 7210\n"
 

@@ -11,9 +11,9 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 import yaml
 
-from chronolens.run.config import composed
-from chronolens.run.folder import FORMAT
-from chronolens.run.train import train
+from chronolens.store.config import composed
+from chronolens.store.folder import FORMAT
+from chronolens.training.train import train
 from tests.messages import messages_table, on
 from tests.small import SMALL_RUN
 

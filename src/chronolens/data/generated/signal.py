@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from chronolens.data.readers.arrays import check_count
 from chronolens.data.readers.readings_file import numbered
 from chronolens.data.readings import SensorGraph, SignalTable
 from chronolens.errors import require
+from chronolens.io.arrays import check_count
 
 MEAN_LEVEL, NOISE, SIDE_WEIGHT = 10.0, 0.1, 0.1
 

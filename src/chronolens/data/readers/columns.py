@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from chronolens.data.cells import listed
-from chronolens.data.readers.table import Table
 from chronolens.errors import DataError
+from chronolens.io.cells import listed
+from chronolens.io.table import Table
 
 # For each role, groups of usual names. A group counts only if no earlier one is in the header.
 USUAL_NAMES = {

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from chronolens.data.cells import refuse, to_numbers
-from chronolens.data.nodes import NodeFeatures
+from chronolens.data.nodes import NodeTable
 from chronolens.data.readers.features import check_size
-from chronolens.data.readers.table import Table
 from chronolens.errors import DataError
+from chronolens.io.cells import refuse, to_numbers
+from chronolens.io.table import Table
 
 _ROWS_AT_ONCE = 16_384  # the arrays are often float64, and twice the size of the result
 
@@ -33,16 +33,14 @@ def read_event_array(path: Path, table: Table, order: np.ndarray) -> np.ndarray:
     return _take(path, array, rows.astype(np.int64)[order])
 
 
-def read_node_array(path: Path) -> NodeFeatures | None:
+def read_node_array(path: Path) -> NodeTable | None:
     """Row `v` belongs to the id `v`. An array of zeros is a placeholder."""
     array = _open(path)
     if not array.any():
         return None
     rows = np.arange(len(array))
     names = tuple(f"feature_{index}" for index in range(array.shape[1]))
-    return NodeFeatures(
-        pa.array(rows).cast(pa.large_string()), None, _take(path, array, rows), names
-    )
+    return NodeTable(pa.array(rows).cast(pa.large_string()), None, _take(path, array, rows), names)
 
 
 def _open(path: Path) -> np.ndarray:

@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from chronolens.data.cells import Cells, matches, to_text
-from chronolens.data.nodes import NodeFeatures, NodeMap
+from chronolens.data.nodes import NodeMap, NodeTable
 from chronolens.data.readers import dyglib_arrays
 from chronolens.data.readers.features import FeatureEncoder
 from chronolens.data.readers.reader import Reader, check_column, check_source, check_switch
-from chronolens.data.readers.sources import Source, existing_file
-from chronolens.data.readers.table import Table
-from chronolens.data.readers.text import TextTable
 from chronolens.data.schema import Feature
 from chronolens.errors import DataError, require
+from chronolens.io.cells import Cells, matches, to_text
+from chronolens.io.sources import Source, existing_file
+from chronolens.io.table import Table
+from chronolens.io.text import TextTable
 
 
 @dataclass(eq=False)
@@ -152,7 +152,7 @@ class DyglibFile(Reader):
         features = tuple(Feature(f"feature_{index}", None) for index in range(values.shape[1]))
         return _without_placeholder(values, features)
 
-    def _node_table(self, nodes: NodeMap) -> tuple[NodeFeatures | None, list[str]]:
+    def _node_table(self, nodes: NodeMap) -> tuple[NodeTable | None, list[str]]:
         path = self._sources().get("node_array")
         return (None if path is None else dyglib_arrays.read_node_array(Path(path))), []
 

@@ -10,12 +10,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from chronolens.data import cells as cell
-from chronolens.data.cells import CellError, Cells, listed, matches, refuse
 from chronolens.data.nodes import factorize, positions_in
-from chronolens.data.readers.table import Table
 from chronolens.data.schema import Feature
 from chronolens.errors import DataError
+from chronolens.io import cells as cell
+from chronolens.io.cells import CellError, Cells, listed, matches, refuse
+from chronolens.io.table import Table
 
 MAX_CATEGORIES = 1_000
 MAX_VALUES = 2_000_000_000  # 8 GB of float32

@@ -3,15 +3,15 @@
 import numpy as np
 import pyarrow as pa
 
-from chronolens.data.cells import listed, refuse, to_numbers
 from chronolens.data.nodes import positions_in, read_ids
-from chronolens.data.readers.arrays import is_array, read_array
 from chronolens.data.readers.columns import ALL_USUAL_NAMES, usual_columns
 from chronolens.data.readers.readings_file import find_column, read_numbers
-from chronolens.data.readers.sources import Source, read_table
-from chronolens.data.readers.table import Table
 from chronolens.data.readings import Readings, SensorGraph
 from chronolens.errors import DataError, require
+from chronolens.io.arrays import is_array, read_array
+from chronolens.io.cells import listed, refuse, to_numbers
+from chronolens.io.sources import Source, read_table
+from chronolens.io.table import Table
 
 
 def read_graph(source: Source, readings: Readings, weight: str | int | None) -> SensorGraph:

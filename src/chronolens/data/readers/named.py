@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from chronolens.data import download
 from chronolens.data.events import EventTable
 from chronolens.data.readers.event_file import EventFile, JodieFile
 from chronolens.data.readers.scan import log_warnings
-from chronolens.data.readers.sources import Source
 from chronolens.errors import DataError, require
+from chronolens.io import download
+from chronolens.io.sources import Source
 
 
 @dataclass(eq=False)

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from chronolens.data import cache, download
 from chronolens.data.events import EventTable
-from chronolens.data.readers.csr_pickle import read_matrices
 from chronolens.data.readers.event_file import EventFile
 from chronolens.data.readers.scan import log_warnings
-from chronolens.data.readers.sources import read_table
 from chronolens.errors import DataError, require
+from chronolens.io import cache, download
+from chronolens.io.csr_pickle import read_matrices
+from chronolens.io.sources import read_table
 
 _CACHE_FORMAT = 1
 _HYPERLINK_COLUMNS = {"src": "SOURCE_SUBREDDIT", "dst": "TARGET_SUBREDDIT", "time": "TIMESTAMP"}

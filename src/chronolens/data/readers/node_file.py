@@ -7,18 +7,18 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from chronolens.data.cells import listed, refuse, to_text
-from chronolens.data.nodes import NodeFeatures, NodeMap, factorize, positions_in, read_ids
+from chronolens.data.nodes import NodeMap, NodeTable, factorize, positions_in, read_ids
 from chronolens.data.readers.features import FeatureEncoder
-from chronolens.data.readers.sources import Source, read_table
-from chronolens.data.readers.table import simplified
 from chronolens.errors import DataError
+from chronolens.io.cells import listed, refuse, to_text
+from chronolens.io.sources import Source, read_table
+from chronolens.io.table import simplified
 
 _ID_NAMES = ("id", "node", "node_id", "user_id", "item_id", "user", "item", "name")
 UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # a row index that pandas saved
 
 
-def read_node_features(source: Source, nodes: NodeMap) -> tuple[NodeFeatures, list[str]]:
+def read_node_features(source: Source, nodes: NodeMap) -> tuple[NodeTable, list[str]]:
     """The table, and warnings. The id has a usual name or comes first; the rest are features."""
     table = read_table(source, header=True)
     if simplified(table.names[0]) not in ("", *map(simplified, _ID_NAMES)):
@@ -51,7 +51,7 @@ def read_node_features(source: Source, nodes: NodeMap) -> tuple[NodeFeatures, li
         entries = 2 * factorize(ids)[0] + (0 if is_item is None else is_item)
         refuse(pd.Index(entries).duplicated(), ids, "is listed twice")
     values, features = encoder.finish(np.arange(len(ids)))
-    result = NodeFeatures(ids, is_item, values, tuple(n for f in features for n in f.names))
+    result = NodeTable(ids, is_item, values, tuple(n for f in features for n in f.names))
 
     rows = result.rows(nodes)
     if (rows < 0).all():
@@ -67,7 +67,7 @@ def read_node_features(source: Source, nodes: NodeMap) -> tuple[NodeFeatures, li
     return result, encoder.warnings
 
 
-def unlisted_warnings(table: NodeFeatures | None, nodes: NodeMap, first: int = 0) -> list[str]:
+def unlisted_warnings(table: NodeTable | None, nodes: NodeMap, first: int = 0) -> list[str]:
     """A warning that names the nodes, from number `first` on, that have no features."""
     if table is None:
         return []

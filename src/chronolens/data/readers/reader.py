@@ -10,20 +10,20 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from chronolens.data import cache
-from chronolens.data.cells import Cells, is_numeric, listed
-from chronolens.data.clock import Clock
 from chronolens.data.events import EventTable
-from chronolens.data.nodes import NodeFeatures, NodeMap
+from chronolens.data.nodes import NodeMap, NodeTable
 from chronolens.data.readers import scan
 from chronolens.data.readers.columns import ALL_USUAL_NAMES, find_roles
 from chronolens.data.readers.features import FeatureEncoder
 from chronolens.data.readers.node_file import read_node_features, unlisted_warnings
-from chronolens.data.readers.sources import Source, existing_file, read_table
-from chronolens.data.readers.table import Table, simplified
 from chronolens.data.schema import Column, Feature, Schema
-from chronolens.data.times import read_times
 from chronolens.errors import ConfigError, DataError, require
+from chronolens.io import cache
+from chronolens.io.cells import Cells, is_numeric, listed
+from chronolens.io.clock import Clock
+from chronolens.io.sources import Source, existing_file, read_table
+from chronolens.io.table import Table, simplified
+from chronolens.io.times import read_times
 
 _CACHE_FORMAT = 2  # raise it whenever the same file and options would be read differently
 
@@ -132,7 +132,7 @@ class Reader(ABC):
     ) -> tuple[np.ndarray, tuple[Feature, ...]]:
         return encoder.finish(order)
 
-    def _node_table(self, nodes: NodeMap) -> tuple[NodeFeatures | None, list[str]]:
+    def _node_table(self, nodes: NodeMap) -> tuple[NodeTable | None, list[str]]:
         source = self._sources().get("node_features")
         return (None, []) if source is None else read_node_features(source, nodes)
 

@@ -9,19 +9,19 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from chronolens.data import cells as cell
-from chronolens.data.cells import Cells, listed, matches, refuse
-from chronolens.data.clock import Clock
 from chronolens.data.nodes import factorize, read_ids
-from chronolens.data.readers.arrays import check_count, is_array, read_array
 from chronolens.data.readers.columns import USUAL_NAMES
 from chronolens.data.readers.node_file import UNNAMED
-from chronolens.data.readers.sources import Source, read_table
-from chronolens.data.readers.table import Table
-from chronolens.data.readers.text import TextTable
 from chronolens.data.readings import Readings
-from chronolens.data.times import read_times
 from chronolens.errors import DataError, require
+from chronolens.io import cells as cell
+from chronolens.io.arrays import check_count, is_array, read_array
+from chronolens.io.cells import Cells, listed, matches, refuse
+from chronolens.io.clock import Clock
+from chronolens.io.sources import Source, read_table
+from chronolens.io.table import Table
+from chronolens.io.text import TextTable
+from chronolens.io.times import read_times
 
 NODE_NAMES = ("node", "node_id", "sensor", "sensor_id", "station", "station_id")
 TIME_NAMES = ("step", *USUAL_NAMES["time"][0].split())

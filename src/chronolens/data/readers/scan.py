@@ -10,15 +10,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from chronolens.data import cells as cell
-from chronolens.data.cells import Cells
-from chronolens.data.clock import Clock
 from chronolens.data.events import EventTable
 from chronolens.data.nodes import NodeMap, Side, positions_in, read_ids
 from chronolens.data.readers.features import FeatureEncoder
-from chronolens.data.readers.table import Table
 from chronolens.data.schema import Schema
-from chronolens.data.times import Times
+from chronolens.io import cells as cell
+from chronolens.io.cells import Cells
+from chronolens.io.clock import Clock
+from chronolens.io.table import Table
+from chronolens.io.times import Times
 
 log = logging.getLogger(__name__)
 

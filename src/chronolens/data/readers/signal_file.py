@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from chronolens.data import download
 from chronolens.data.readers.graph_file import read_graph
 from chronolens.data.readers.reader import check_column, check_source, check_switch
 from chronolens.data.readers.readings_file import ReadingsLayout
-from chronolens.data.readers.sources import Source
 from chronolens.data.readings import Readings, SignalTable
 from chronolens.errors import DataError, require
+from chronolens.io import download
+from chronolens.io.sources import Source
 
 
 @dataclass(eq=False)

@@ -12,8 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from chronolens.explain.controls import CONTROLS
-from chronolens.explain.figure import CHOSEN, INK, MUTED
+from chronolens.explain.events.controls import CONTROLS
+from chronolens.explain.plots.figure import CHOSEN, INK, MUTED
 from chronolens.report.compare.curves import curve_points
 from chronolens.report.compare.settings import (
     Estimate,

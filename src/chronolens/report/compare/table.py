@@ -19,7 +19,7 @@ _LATEX = str.maketrans(
 
 
 @dataclass(frozen=True)
-class Table:
+class ResultTable:
     name: str  # of its CSV file
     title: str
     note: str

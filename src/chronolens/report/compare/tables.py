@@ -13,7 +13,7 @@ from chronolens.report.compare.settings import (
     Trial,
     as_text,
 )
-from chronolens.report.compare.table import Table
+from chronolens.report.compare.table import ResultTable
 
 _SPREAD = "The mean, and over several seeds ± the standard deviation."
 _ALSO_SHOWN = ("test/ap", "test/auc", "test/historical/ap", "test/mrr", "test/mae", "test/rmse")
@@ -24,7 +24,7 @@ _MEASURES = (
 _CONTROL = {"model": "(control)"}
 
 
-def tables_of(trials: list[Trial]) -> list[Table]:
+def tables_of(trials: list[Trial]) -> list[ResultTable]:
     """Those that have something to show. The first holds the main result."""
     tables = [_accuracy(trials), _differences(trials), _explainers(trials), _speed(trials)]
     if len(trials) > 1:
@@ -32,7 +32,7 @@ def tables_of(trials: list[Trial]) -> list[Table]:
     return [table for table in tables if table.figures]
 
 
-def cautions(trials: list[Trial], tables: list[Table]) -> list[str]:
+def cautions(trials: list[Trial], tables: list[ResultTable]) -> list[str]:
     found = []
     for key in trials[0].labels:
         values = ", ".join(dict.fromkeys(as_text(trial.labels[key], "null") for trial in trials))
@@ -48,7 +48,7 @@ def cautions(trials: list[Trial], tables: list[Table]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def every_run(results: Sequence[Result], trials: list[Trial]) -> Table:
+def every_run(results: Sequence[Result], trials: list[Trial]) -> ResultTable:
     keys = [*trials[0].labels, *trials[0].settings[0].labels]
     own = [key for key in keys if any(key in result.config for result in results)]
     named = [f"{group}.name" for group in ("data", "protocol", "model")]
@@ -59,10 +59,10 @@ def every_run(results: Sequence[Result], trials: list[Trial]) -> Table:
         )
         for run in results
     ]
-    return Table("runs", "Every run", "", rows)
+    return ResultTable("runs", "Every run", "", rows)
 
 
-def _accuracy(trials: list[Trial]) -> Table:
+def _accuracy(trials: list[Trial]) -> ResultTable:
     rows, is_mixed = [], len({trial.metric for trial in trials}) > 1
     for trial in trials:
         best, main = trial.best, [f"{part}/{trial.metric}" for part in ("val", "test", "control")]
@@ -74,10 +74,10 @@ def _accuracy(trials: list[Trial]) -> Table:
             found = {column: setting.estimate(key) for column, key in columns.items()}
             figures = {"best": mark, **found, "seeds": len(setting.runs)}
             rows.append((trial.labels | setting.labels | metric, figures))
-    return Table("accuracy", "Accuracy", f"{_SPREAD} * marks the best on validation.", rows)
+    return ResultTable("accuracy", "Accuracy", f"{_SPREAD} * marks the best on validation.", rows)
 
 
-def _differences(trials: list[Trial]) -> Table:
+def _differences(trials: list[Trial]) -> ResultTable:
     rows = []
     for trial in trials:
         found, column = differences(trial), f"test/{trial.metric}"
@@ -96,10 +96,10 @@ def _differences(trials: list[Trial]) -> Table:
         f"Paired 95% intervals from {RESAMPLES:,} draws of the test set. They cover its sampling, "
         "and not the spread over seeds."
     )
-    return Table("differences", "Differences from the best on validation", note, rows)
+    return ResultTable("differences", "Differences from the best on validation", note, rows)
 
 
-def _explainers(trials: list[Trial]) -> Table:
+def _explainers(trials: list[Trial]) -> ResultTable:
     rows = [
         (
             trial.labels | setting.labels | one.labels,
@@ -111,10 +111,10 @@ def _explainers(trials: list[Trial]) -> Table:
         for one in setting.explainers
     ]
     note = f"{_SPREAD} Compare explainers on one model, beside recent and random."
-    return Table("explainers", "Explainers", note, rows)
+    return ResultTable("explainers", "Explainers", note, rows)
 
 
-def _speed(trials: list[Trial]) -> Table:
+def _speed(trials: list[Trial]) -> ResultTable:
     rows = [
         (
             trial.labels | setting.labels,
@@ -127,22 +127,26 @@ def _speed(trials: list[Trial]) -> Table:
         for trial in trials
         for setting in trial.settings
     ]
-    return Table("speed", "Speed", f"{_SPREAD} Jobs that share a machine slow each other.", rows)
+    return ResultTable(
+        "speed", "Speed", f"{_SPREAD} Jobs that share a machine slow each other.", rows
+    )
 
 
-def _side_by_side(trials: list[Trial]) -> list[Table]:
+def _side_by_side(trials: list[Trial]) -> list[ResultTable]:
     """As papers print them: a column for each data set, protocol or shift."""
 
-    def across(name: str, title: str, cells: Callable[[Trial], list[tuple[Labels, Any]]]) -> Table:
+    def across(
+        name: str, title: str, cells: Callable[[Trial], list[tuple[Labels, Any]]]
+    ) -> ResultTable:
         rows: dict[tuple[Any, ...], dict[str, Any]] = {}
         for trial in trials:
             for labels, cell in cells(trial):
                 row = rows.setdefault(tuple(labels.items()), {}) if cell else {}
                 row[trial.title] = cell
         ordered = sorted(rows, key=lambda labels: dict(labels) == _CONTROL)
-        return Table(f"{name}_by_data", title, _SPREAD, [(dict(k), rows[k]) for k in ordered])
+        return ResultTable(f"{name}_by_data", title, _SPREAD, [(dict(k), rows[k]) for k in ordered])
 
-    def accuracy(metric: str) -> Table:
+    def accuracy(metric: str) -> ResultTable:
         return across(
             metric.replace("/", "_"),
             f"test/{metric}",
@@ -152,7 +156,7 @@ def _side_by_side(trials: list[Trial]) -> list[Table]:
             ],
         )
 
-    def explainers(measure: str, title: str = "", factor: float = 1) -> Table:
+    def explainers(measure: str, title: str = "", factor: float = 1) -> ResultTable:
         return across(
             "explaining_time" if title else measure,
             title or f"Explainers' {measure}",

@@ -1,2 +1,0 @@
-attention:
-  _target_: chronolens.explain.attention.Attention

@@ -1,2 +1,0 @@
-grad_input:
-  _target_: chronolens.explain.attribution.GradientTimesInput

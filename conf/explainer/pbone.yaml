@@ -1,2 +1,0 @@
-pbone:
-  _target_: chronolens.explain.pbone.PerturbOne

@@ -1,2 +1,0 @@
-random:
-  _target_: chronolens.explain.controls.Random

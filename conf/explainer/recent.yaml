@@ -1,2 +1,0 @@
-recent:
-  _target_: chronolens.explain.controls.Recent

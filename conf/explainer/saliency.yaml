@@ -1,2 +1,0 @@
-saliency:
-  _target_: chronolens.explain.attribution.Saliency

@@ -1,2 +1,0 @@
-self:
-  _target_: chronolens.explain.own.OwnExplanation

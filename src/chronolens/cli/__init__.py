@@ -1,0 +1,1 @@
+"""Parsing and printing. It imports torch only after parsing."""

@@ -1,0 +1,128 @@
+"""The command line. It imports torch only after the arguments have been understood."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+from chronolens.errors import ChronolensError, Interrupted
+
+# name: (the function that takes the remaining arguments, a summary, help)
+COMMANDS = {
+    "train": (
+        "chronolens.cli.train:main",
+        "train a model, then test and explain it",
+        """usage: chronolens train [-m] [KEY=VALUE ...]
+
+  chronolens train                                  generated data; needs no download
+  chronolens train data=events data.path=my.csv     your own table of events
+  chronolens train model=sig data=uci               a published method on public data
+  chronolens train -m data=uci seed=0,1,2           a sweep
+
+  model=      sig_plus, sig, graphmixer, tgat, tgn, edgebank, dida, gcn_gru
+  data=       events, jodie, dyglib, snapshots, signals (with data.path=FILE);
+              planted, noise, hawkes, shortcut, planted_signal (generated);
+              or a public set such as uci
+  data.src= data.dst= data.time=    columns, by name or by position from 0
+  data.features=[A,B]               further columns that the model may read
+  explainer=  the model's default, none, or another such as pbone
+  protocol=   default, dyglib, sig_paper
+  logger=     wandb (offline unless you are logged in), csv
+  experiment= ready-made settings or sweeps, such as sig_paper or [sig_paper,sweep_lambda]
+  trainer=ddp            one run on all GPUs
+  hydra/launcher=joblib  with -m, a job on each GPU
+  seed=, trainer.max_epochs=, hydra.run.dir=FOLDER, resume=FOLDER
+
+  --cfg job           prints every option and its value
+  --config-dir DIR    adds your own YAML files""",
+    ),
+    "evaluate": (
+        "chronolens.cli.answers:evaluate",
+        "score a saved run again, into a new folder",
+        """usage: chronolens evaluate run=DIR [protocol=NAME] [explainer=NAME] [out=DIR] [...]
+
+  run=        a finished run folder; it is left as it is
+  protocol=   default, dyglib or sig_paper; the run's own if omitted
+  explainer=  such as pbone, or [self,pbone]; the run's own if omitted
+  out=        the new folder; by default one under outputs/
+  also        data.shift=, data.path= (if the file has moved), data.batch_size=, logger=,
+              trainer.accelerator=, and the keys under explain., explainer. and protocol.""",
+    ),
+    "predict": (
+        "chronolens.cli.answers:predict",
+        "score the links, or forecast the readings, listed in a file",
+        """usage: chronolens predict run=DIR queries=FILE [events=FILE] [out=FILE]
+
+  run=      a finished run folder
+  queries=  a table of src, dst and time; with no time, a query is about now.
+            For a run on signals: node and step
+  events=   the history to use in place of the training file; it may be newer
+  out=      a new .csv, .tsv or .parquet file; without it, the result is printed
+  device=   cpu (the default) or cuda""",
+    ),
+    "explain": (
+        "chronolens.cli.answers:explain",
+        "show which past events led to each prediction",
+        """usage: chronolens explain run=DIR queries=FILE [events=FILE] [explainer=NAME] [out=FILE]
+
+  run=, queries=, events=, device=   as for predict
+  explainer=  such as self, pbone or lrp; the run's own if omitted
+  out=        a new .csv, .tsv or .parquet file for every score; without it, the top
+              few of each query are printed""",
+    ),
+    "compare": (
+        "chronolens.sweep.compare:main",
+        "make tables and figures from several runs or sweeps",
+        """usage: chronolens compare DIR... [out=DIR] [metric=NAME]
+
+  DIR       a run's folder, or any folder with runs in it
+  out=      where the CSV, Markdown, LaTeX, PNG and PDF files go; by default
+            DIR/comparison for one sweep, and else a new folder under outputs/
+  metric=   what is chosen on validation and compared on test, such as auc or
+            historical/ap; by default ap for links and mae for signals""",
+    ),
+    "dashboard": (
+        "chronolens.cli.dashboard:main",
+        "build a W&B workspace for what runs log",
+        """usage: chronolens dashboard [project=NAME] [entity=NAME] [name=TITLE] [out=FILE]
+
+  project=  chronolens if omitted
+  entity=   your default entity if omitted
+  name=     the title of the saved view
+  out=      a new file for the definition, as JSON; then nothing is sent
+
+It needs `wandb login`, unless out= is given, and pip install wandb-workspaces.""",
+    ),
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    parser = argparse.ArgumentParser(
+        prog="chronolens",
+        description="Predicts links and signals on graphs that change over time, and says why.",
+        epilog="Start with: chronolens train --help",
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (_, summary, _) in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    target, summary, manual = COMMANDS[parser.parse_args(arguments[:1] or ["--help"]).command]
+    if {"-h", "--help"} & set(arguments):
+        print(f"{summary.capitalize()}.\n\n{manual}")
+        return
+
+    sys.path.append(str(Path.cwd()))  # for a user's own model; last, so that it shadows nothing
+    module, function = target.split(":")
+    try:
+        getattr(import_module(module), function)(arguments[1:])
+    except ChronolensError as error:
+        from chronolens.io.terminal import say
+
+        say(f"Error: {error}", error=True)
+        sys.exit(1)
+    except Interrupted as stop:
+        sys.exit(128 + stop.args[0])
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)

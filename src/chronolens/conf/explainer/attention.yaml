@@ -1,0 +1,2 @@
+attention:
+  _target_: chronolens.explain.events.attention.Attention

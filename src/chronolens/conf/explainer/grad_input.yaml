@@ -1,0 +1,2 @@
+grad_input:
+  _target_: chronolens.explain.inputs.attribution.GradientTimesInput

@@ -1,0 +1,3 @@
+lrp:
+  _target_: chronolens.explain.inputs.lrp.DGExplainer
+  epsilon: 1.0e-4

@@ -1,0 +1,2 @@
+pbone:
+  _target_: chronolens.explain.events.pbone.PerturbOne

@@ -1,0 +1,2 @@
+random:
+  _target_: chronolens.explain.events.controls.Random

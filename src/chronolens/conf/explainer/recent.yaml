@@ -1,0 +1,2 @@
+recent:
+  _target_: chronolens.explain.events.controls.Recent

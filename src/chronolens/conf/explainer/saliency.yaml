@@ -1,0 +1,2 @@
+saliency:
+  _target_: chronolens.explain.inputs.attribution.Saliency

@@ -1,0 +1,2 @@
+self:
+  _target_: chronolens.explain.events.built_in.OwnExplanation

@@ -1,0 +1,36 @@
+# @package _global_
+# The SIG paper's method, with an optimiser that converges in minutes.
+defaults:
+  - override /explainer: self
+
+model:
+  name: sig
+  _target_: chronolens.models.sig.SIG
+  num_recent: 50  # N
+  num_hops: 1
+  window: null  # T, in the file's unit (seconds for dates); null for the time of 2,000 events
+  keep_ratio: 0.4
+  width: 100
+  dropout: 0.1
+  lambda_i: 1.0
+  lambda_t: 0.5
+  lambda_s: 0.5
+  num_confounders: 10
+  confounder_width: 64
+  pair_evidence: false
+  node_identity: true
+  num_meetings: 0  # the pair's own last events, read beside each end's last N
+  log_time: false  # encode log age by a few smooth waves, in place of the paper's cosines of age
+
+stages:
+  confounders:
+    _target_: chronolens.tasks.links.confounders.Confounders
+    size: ${model.num_confounders}
+    width: ${model.confounder_width}
+    num_recent: 10
+    encoder_steps: 200
+    num_links: 10000
+    vade_steps: 300
+
+trainer:
+  max_epochs: 10

@@ -1,0 +1,1 @@
+"""Explaining a link by past events, and measuring such explanations."""

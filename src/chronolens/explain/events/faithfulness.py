@@ -1,0 +1,81 @@
+"""Measures of whether a ranking of events is true to the model."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from chronolens.explain.events.case import Case
+from chronolens.graph.sets import find
+from chronolens.metrics import average_precision
+
+SPARSITIES = (0.2, 0.4, 0.6, 0.8, 1.0)
+
+
+def ranks(score: Tensor, real: Tensor, noise: Tensor) -> Tensor:
+    """[Q, C] each candidate's place from 0, best first. `noise`, not position, breaks ties."""
+    shuffle = noise.argsort(dim=1)
+    shuffled = score.double().masked_fill(~real, -torch.inf).gather(1, shuffle)
+    order = shuffle.gather(1, shuffled.argsort(dim=1, descending=True, stable=True))
+    return order.argsort(dim=1)
+
+
+def explanation_at(rank: Tensor, real: Tensor, sparsity: float) -> Tensor:
+    """A mask of the top ceil(s x candidates)."""
+    return rank < (real.sum(1, keepdim=True).double() * sparsity - 1e-9).ceil()
+
+
+@dataclass(frozen=True, eq=False)
+class Ablations:
+    """Logits on the full history, and at each sparsity without and with only the explanation."""
+
+    full: Tensor  # [Q]
+    without: Tensor  # [Q, S]
+    only: Tensor  # [Q, S]
+
+    @classmethod
+    @torch.no_grad()
+    def of(cls, case: Case, rank: Tensor) -> Self:
+        chosen = torch.stack([explanation_at(rank, case.real, s) for s in SPARSITIES], dim=1)
+        weight = torch.cat([~chosen, chosen[:, :-1]], dim=1)  # keeping all is the full history
+        query = torch.arange(len(rank), device=rank.device).repeat_interleave(weight.shape[1])
+        logits = case.logits(weight.flatten(0, 1), query).view(len(rank), -1).cpu()
+        full = case.output.logit.float().cpu()
+        without, only = logits.split(len(SPARSITIES), dim=1)
+        return cls(full, without, torch.cat([only, full[:, None]], dim=1))
+
+    @classmethod
+    def cat(cls, parts: list[Self]) -> Self:
+        return cls(
+            torch.cat([part.full for part in parts]),
+            torch.cat([part.without for part in parts]),
+            torch.cat([part.only for part in parts]),
+        )
+
+    def measures(self, label: Tensor, weight: Tensor) -> dict[str, Tensor]:
+        """One value for each of the [B, Q] weightings of the queries."""
+        ap = average_precision(self.full, label, weight)
+        # Equation 21: AP on the full history, less AP with the explanation removed.
+        fidelity = torch.stack(
+            [ap - average_precision(logit, label, weight) for logit in self.without.T], dim=1
+        )
+        holds = (self.only > 0) == (self.full[:, None] > 0)
+        agreement = weight.double() @ holds.double() / weight.sum(1, keepdim=True)
+        levels = torch.tensor([0, *SPARSITIES], dtype=torch.float64)
+        best = fidelity.max(dim=1)
+        return {
+            **{f"fidelity@{s}": values for s, values in zip(SPARSITIES, fidelity.T, strict=True)},
+            **{f"agreement@{s}": values for s, values in zip(SPARSITIES, agreement.T, strict=True)},
+            "aufsc": torch.trapezoid(torch.nn.functional.pad(fidelity, (1, 0)), levels),
+            "best_fidelity": best.values,
+            "best_sparsity": levels[1 + best.indices],
+        }
+
+
+def cause_precision(ranked: Tensor, causes: Tensor) -> Tensor:
+    """The share of an event's k recorded causes among its top k candidates, averaged over the
+    events that have any. `ranked` is [Q, C], best first; `causes` is [Q, K], padded with -1."""
+    k = (causes >= 0).sum(1)
+    place, found = find(causes, ranked)
+    return ((found & (place < k[:, None])).sum(1)[k > 0] / k[k > 0]).mean()

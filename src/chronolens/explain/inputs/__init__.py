@@ -1,0 +1,1 @@
+"""Explaining a prediction by nodes at steps, and measuring such explanations."""

@@ -1,0 +1,166 @@
+"""Draws relevance as figure 5 of the DGExplainer paper does: a panel for each step."""
+
+from collections.abc import Mapping
+from itertools import product
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import torch
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.collections import LineCollection
+from matplotlib.colors import CenteredNorm, LinearSegmentedColormap
+
+from chronolens.explain.inputs.named_targets import NamedTargets
+from chronolens.explain.plots.figure import CHOSEN, INK, MUTED, PLAIN, UNCHOSEN, Picture
+from chronolens.explain.plots.link import link_summary
+from chronolens.explain.plots.scene import WIDTH, shortened
+from chronolens.graph.snapshots import Slots
+
+COLD = "#1f6fb5"
+MAX_PANELS = 12
+_COLOURS = LinearSegmentedColormap.from_list("relevance", [COLD, "#f7f7f5", CHOSEN])
+_DPI, _HEADER, _FOOTER, _MARGIN, _TITLE = 100, 70, 86, 24, 28  # in pixels
+_CLEARING = {"boxstyle": "round,pad=0.1", "facecolor": "white", "linewidth": 0, "alpha": 0.75}
+Edges = dict[tuple[int, int], float]
+
+
+def plot_relevance(
+    query: Mapping[str, Any],
+    ends: list[int],
+    inputs: pd.DataFrame,
+    subject: NamedTargets,
+    explainer: str,
+    sparsity: float,
+) -> Picture:
+    """`inputs` has the columns step, node, score and chosen. All panels share one layout and one
+    colour scale. Of a long window, the steps with the largest scores are drawn."""
+    steps = sorted(inputs["score"].abs().groupby(inputs["step"]).sum().nlargest(MAX_PANELS).index)
+    columns = min(len(steps), 2 if len(steps) <= 4 else 3) or 1
+    rows, width = -(-len(steps) // columns), (WIDTH - 2 * _MARGIN) / columns
+    panel = min(0.78 * width, 290) + _TITLE
+    height = _HEADER + rows * panel + _FOOTER
+    figure = Picture(figsize=(WIDTH / _DPI, height / _DPI), dpi=_DPI, facecolor="white")
+
+    def write(x: float, y: float, text: str, size: float, **style: Any) -> None:
+        figure.text(x / WIDTH, 1 - y / height, text, size=size, va="center", **PLAIN, **style)
+
+    def axes_at(x: float, y: float, wide: float, high: float) -> Axes:
+        return figure.add_axes((x / WIDTH, 1 - (y + high) / height, wide / WIDTH, high / height))
+
+    title, summary = _headings(query, explainer)
+    write(_MARGIN, 24, title, 13, weight="bold", color=INK)
+    write(_MARGIN, 48, summary, 9.4, color=MUTED)
+    if not steps:
+        write(_MARGIN, _HEADER + 30, "No earlier snapshot bears on it", 9.4, color=MUTED)
+        return figure
+
+    nodes = np.unique(inputs["node"])
+    names = dict(zip(nodes.tolist(), subject.node_ids(nodes), strict=True))
+    edges = [_edges_among(nodes, step, subject) for step in steps]
+    places = _layout(list(names), ends, edges)
+    heaviest = max((weight for step in edges for weight in step.values()), default=1.0)
+    scale = ScalarMappable(CenteredNorm(halfrange=inputs["score"].abs().max() or 1), _COLOURS)
+    for number, (step, label) in enumerate(
+        zip(steps, subject.step_labels(np.array(steps)), strict=True)
+    ):
+        x, y = _MARGIN + number % columns * width, _HEADER + number // columns * panel
+        write(x + 4, y + 14, f"step {shortened(label, 26)}", 9.4, color=INK, weight="bold")
+        axes = axes_at(x + 4, y + _TITLE, width - 8, panel - _TITLE - 4)
+        axes.set(xlim=(-1.3, 1.3), ylim=(-1.3, 1.17), xticks=[], yticks=[], facecolor="white")
+        axes.spines[:].set(color=UNCHOSEN, linewidth=0.6, visible=True)
+        _draw_edges(axes, edges[number], places, heaviest, ends)
+        _draw_nodes(axes, inputs[inputs["step"] == step], places, names, ends, scale)
+
+    bar = figure.colorbar(
+        scale, axes_at(_MARGIN + 4, height - 56, 280, 10), orientation="horizontal"
+    )
+    bar.ax.spines[:].set_visible(False)
+    bar.ax.locator_params("x", nbins=5)
+    bar.ax.tick_params(color=UNCHOSEN, labelcolor=MUTED, labelsize=8)
+    write(_MARGIN + 4, height - 68, "score, summed over features", 8.5, color=MUTED)
+    legend = (
+        f"The {len(nodes)} leading nodes. Squares: what is predicted.",
+        f"Ringed: the top {sparsity:.0%} of the inputs. Grey dots: not read at that step.",
+    )
+    for line, text in enumerate(legend):
+        write(350, height - 60 + 17 * line, text, 8.5, color=MUTED)
+    return figure
+
+
+def _headings(query: Mapping[str, Any], explainer: str) -> tuple[str, str]:
+    if "src" in query:
+        title = " → ".join(shortened(query[end], 30) for end in ("src", "dst"))
+        return title, link_summary(query, explainer)
+    parts = [f"step {shortened(query['step'], 40)}", f"forecast {query['prediction']:.5g}"]
+    if "target" in query:
+        parts.append(f"reading {query['target']:.5g}")
+    return f"node {shortened(query['node'], 60)}", "  ·  ".join([*parts, f"explainer={explainer}"])
+
+
+def _edges_among(nodes: np.ndarray, step: int, subject: NamedTargets) -> Edges:
+    node = torch.tensor(nodes)
+    slots = Slots(torch.zeros_like(node), torch.full_like(node, step), node)
+    near = subject.snapshots.neighbours(slots)
+    drawn = torch.isin(near.node, node) & (node[near.row] < near.node) & (near.weight > 0)
+    pairs = zip(node[near.row][drawn].tolist(), near.node[drawn].tolist(), strict=True)
+    return dict(zip(pairs, near.weight[drawn].tolist(), strict=True))
+
+
+def _layout(nodes: list[int], ends: list[int], edges: list[Edges]) -> dict[int, np.ndarray]:
+    """By distances in the union of the steps, stretched to [-1, 1] on both axes."""
+    graph: nx.Graph = nx.Graph()
+    graph.add_nodes_from(nodes)
+    graph.add_edges_from(pair for step in edges for pair in step)
+    graph.add_edge(ends[0], ends[-1], weight=1.5)
+    apart = set(nodes) - nx.node_connected_component(
+        graph, ends[0]
+    )  # their go-between is not drawn
+    graph.add_edges_from(product(sorted(apart), ends[:1]), weight=2)
+    points = np.array(list(nx.kamada_kawai_layout(graph).values()))
+    middle, reach = (points.max(0) + points.min(0)) / 2, np.ptp(points, axis=0) / 2
+    return dict(zip(graph, (points - middle) / reach.clip(min=0.3), strict=True))
+
+
+def _draw_edges(
+    axes: Axes, edges: Edges, places: dict[int, np.ndarray], heaviest: float, ends: list[int]
+) -> None:
+    lines = [(places[first], places[second]) for first, second in edges]
+    widths = [0.3 + 1.1 * weight / heaviest for weight in edges.values()]
+    axes.add_collection(LineCollection(lines, colors=UNCHOSEN, linewidths=widths, zorder=1))
+    if len(ends) == 2:
+        asked = np.array([places[end] for end in ends])
+        axes.plot(*asked.T, color=INK, lw=1.6, ls=(0, (0.1, 2.2)), dash_capstyle="round", zorder=2)
+
+
+def _draw_nodes(
+    axes: Axes,
+    inputs: pd.DataFrame,
+    places: dict[int, np.ndarray],
+    names: dict[int, Any],
+    ends: list[int],
+    scale: ScalarMappable,
+) -> None:
+    read = inputs.set_index("node").to_dict("index")
+    for node, place in places.items():
+        style: dict[str, Any] = {"ms": 4, "color": UNCHOSEN}
+        chosen = node in read and read[node]["chosen"]
+        if node in read:
+            ring = {"mec": INK, "mew": 1.3} if chosen else {"mec": UNCHOSEN, "mew": 0.8}
+            style = {"ms": 13, "color": scale.to_rgba(read[node]["score"]), **ring}
+        axes.plot(*place, "s" if node in ends else "o", zorder=4, **style)
+        axes.annotate(
+            shortened(names[node], 12),
+            tuple(place),
+            (0, -9),
+            textcoords="offset points",
+            ha="center",
+            va="top",
+            size=7.5,
+            color=INK if chosen or node in ends else MUTED,
+            weight="bold" if node in ends else "normal",
+            bbox=_CLEARING,
+            **PLAIN,
+        )

@@ -1,0 +1,107 @@
+"""Convert between the user's times and the float64 times that models read."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from chronolens.errors import ConfigError, require
+from chronolens.io import cells as cell
+from chronolens.io.cells import CellError, Cells, quoted
+from chronolens.io.times import Times, read_times
+
+_SECONDS = {"y": 31_557_600, "w": 604_800, "d": 86_400, "h": 3_600, "min": 60, "s": 1, "ms": 1e-3}
+
+
+@dataclass(frozen=True)
+class Clock:
+    """An internal time is the written time minus `origin`. Dates count in seconds."""
+
+    kind: Literal["integer", "float", "datetime", "date_text"]
+    origin: int
+    in_seconds: bool = False
+    zone: str | None = None
+    date_format: str | None = None
+
+    @classmethod
+    def fit(cls, times: Times, in_seconds: bool = False) -> Self:
+        """The clock that starts at the earliest of `times`."""
+        origin = int(times.whole.min())
+        if not times.is_date:
+            is_integer = pa.types.is_integer(times.written.type)
+            return cls("integer" if is_integer else "float", origin, in_seconds)
+        is_typed = pa.types.is_temporal(times.written.type)
+        return cls(
+            "datetime" if is_typed else "date_text", origin, True, times.zone, times.date_format
+        )
+
+    @property
+    def has_dates(self) -> bool:
+        return self.kind in ("datetime", "date_text")
+
+    def read(self, cells: Cells, decimal_comma: bool = False) -> Times:
+        """Read further times, which must be of this clock's kind."""
+        times = read_times(cells, self.date_format, decimal_comma, self.zone)
+        if times.is_date != self.has_dates:
+            found, wanted = ("a date", "numbers") if times.is_date else ("a number", "dates")
+            raise CellError(f"{quoted(cells[0])} is {found}, but the data's times are {wanted}")
+        return times
+
+    def since_origin(self, times: Times) -> np.ndarray:
+        return (times.whole - self.origin).astype(np.float64) + times.fraction
+
+    def parse(self, values: Any) -> np.ndarray:
+        """Internal times for numbers, strings or datetimes; one value gives a 0-d array."""
+        if not pd.api.types.is_list_like(values):
+            return self.parse([values]).reshape(())
+        if len(values) == 0:
+            return np.empty(0)
+        return self.since_origin(self.read(cell.as_cells(values)))
+
+    def format(self, times: Any) -> np.ndarray:
+        """Internal times in the user's kind: numbers, datetimes or dates in text."""
+        times = np.atleast_1d(np.asarray(times, dtype=np.float64))
+        if self.kind == "integer" and (times % 1 == 0).all():
+            return times.astype(np.int64) + self.origin
+        if not self.has_dates:
+            return times + self.origin
+        elapsed = np.round(times * 1e6).astype("timedelta64[us]")
+        dates = pd.DatetimeIndex(np.datetime64(self.origin, "s") + elapsed)
+        if self.zone:
+            dates = dates.tz_localize("UTC").tz_convert(self.zone)
+        if self.kind == "datetime":
+            return dates.to_numpy()
+        text = dates.strftime(self.date_format) if self.date_format else dates.astype(str)
+        return text.to_numpy(dtype=object)
+
+    def duration(self, value: float | str) -> float:
+        """A length of time: a number in the file's unit or, for dates, text such as `12h`."""
+        match = re.fullmatch(rf"({cell.NUMBER})\s*([a-z]*)", str(value).strip().lower())
+        if not match or (match[2] and match[2] not in _SECONDS):
+            raise ConfigError(
+                f"{quoted(value)} is not a length of time: "
+                f"give a number, alone or with one of the units {', '.join(_SECONDS)}"
+            )
+        require(
+            self.in_seconds or not match[2],
+            f"{quoted(value)} has a unit, but the data's times are numbers whose unit is "
+            "not known: give a number in their unit",
+        )
+        length = float(match[1]) * _SECONDS.get(match[2], 1)
+        require(0 < length < math.inf, f"A length of time must be above 0, not {quoted(value)}")
+        return length
+
+    def describe(self, age: float) -> str:
+        """A short label for a length of time, such as `3 h` or `42`."""
+        if not self.in_seconds:
+            return _rounded(age)
+        unit = next((u for u, size in _SECONDS.items() if u != "w" and abs(age) >= size), "s")
+        return f"{_rounded(age / _SECONDS[unit])} {unit}"
+
+
+def _rounded(number: float) -> str:
+    return f"{number:,.0f}" if 10 <= abs(number) < 1e9 else f"{number:.2g}"

@@ -1,1 +1,0 @@
-"""Training, loading and the command line. Importing this package does not import torch."""

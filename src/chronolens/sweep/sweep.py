@@ -1,0 +1,133 @@
+"""A sweep: a folder for each job, Hydra's launcher to run them, and a comparison at the end."""
+
+import re
+import shlex
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from omegaconf import DictConfig
+
+from chronolens.errors import ChronolensError, Interrupted, RunFolderError
+from chronolens.io.terminal import say
+from chronolens.report.compare.settings import INCIDENTAL
+from chronolens.store.config import (
+    flat,
+    hydra_resolvers,
+    job_values,
+    with_hydra,
+)
+from chronolens.store.folder import RunFolder
+from chronolens.store.plan import Plan
+from chronolens.sweep.compare import COMPARISON, compare, finished_runs
+from chronolens.sweep.launchers import Job, launch_jobs
+from chronolens.training.distributed import Machine
+from chronolens.training.signals import on_signals
+
+_NAME_BYTES = 150
+
+
+def planned(grid: list[list[str]], config_name: str) -> list[Job]:
+    """Composes every job, so that a misspelt option stops the sweep before it starts."""
+    shared = set(grid[0]).intersection(*grid)
+    configs = [with_hydra(overrides, config_name) for overrides in grid]
+    jobs = []
+    for number, (overrides, config) in enumerate(zip(grid, configs, strict=True)):
+        config.hydra.job.num = config.hydra.job.id = number
+        with hydra_resolvers(config):
+            jobs.append(Job(overrides, job_values(config), str(config.hydra.sweep.subdir)))
+    common = set(jobs[0].config["experiment"]).intersection(*(j.config["experiment"] for j in jobs))
+    for job in jobs:
+        own = [line for line in job.overrides if line not in shared]
+        variants = [name for name in job.config["experiment"] if name not in common]
+        job.name = job.name or _name([*variants, *(o for o in own if o[:11] != "experiment=")])
+    return jobs
+
+
+def sweep(jobs: list[Job], master: DictConfig, path: Path) -> None:
+    """Runs the jobs that have not finished in `path`, and compares all that have."""
+    if (path / "run.json").exists():
+        raise RunFolderError(f"{path} holds a single run: choose another folder for the sweep")
+    _place(jobs, path)
+    todo = _unfinished(jobs, path)
+    done = f", of which {len(jobs) - len(todo)} have finished" if todo != jobs else ""
+    say(f"A sweep of {len(jobs)} jobs{done}, in {path}")
+    reasons = _refusals(todo)
+    todo = [job for job in todo if job.name not in reasons]
+    again = f"run the same command with {shlex.quote(f'resume={path}')}"
+    try:
+        with on_signals():
+            reasons |= launch_jobs(todo, master, path) if todo else {}
+    except Interrupted:
+        say(f"To go on with the whole sweep, {again}", error=True)
+        raise
+    finally:
+        for job in todo:
+            with suppress(OSError):  # only an empty one goes
+                (path / job.name).rmdir()
+    if Machine.of(jobs[0].config).rank:
+        return
+    failed = _unfinished(jobs, path)
+    if len(failed) < len(jobs):
+        compare(finished_runs([path]), path / COMPARISON)
+    if failed:
+        lines = [f"  {job.name}: {reasons.get(job.name) or 'it did not finish'}" for job in failed]
+        retry = [f"To try them again, {again}"] if any(path.iterdir()) else []
+        raise ChronolensError(
+            "\n".join([f"{len(failed)} of {len(jobs)} jobs failed", *lines, *retry])
+        )
+
+
+def _refusals(jobs: list[Job]) -> dict[str, str]:
+    """Why some jobs' options cannot work, told now rather than hours from now."""
+    reasons: dict[str, str] = {}
+    for job in jobs:
+        try:
+            Plan.of(job.config)
+        except ChronolensError as error:
+            reasons[job.name] = str(error)
+    if len(reasons) < len(jobs):
+        for name, reason in reasons.items():
+            say(f"Job {name} cannot run: {reason}", error=True)
+    return reasons
+
+
+def _name(overrides: list[str]) -> str:
+    text = ",".join(line.lstrip("+") for line in overrides)
+    name = re.sub(r"[^\w.,=+-]+", "_", re.sub(r"[\[\]'\"]", "", text))
+    return name.encode()[:_NAME_BYTES].decode(errors="ignore") or "job"
+
+
+def _place(jobs: list[Job], path: Path) -> None:
+    """A job goes to the folder that has its settings, or else to one that no run has. So a sweep
+    can be widened, or run with another option, in the same folder."""
+    settings = [flat(job.config) for job in jobs]
+    swept = {key for one in settings for key in one if one[key] != settings[0].get(key)}
+
+    def essence(leaves: dict[str, Any]) -> str:
+        kept = (key for key in sorted(leaves) if key in swept or not INCIDENTAL.fullmatch(key))
+        return str([(key, _number(leaves[key])) for key in kept])
+
+    begun = {str(file.parent.relative_to(path)): file.parent for file in path.rglob("config.yaml")}
+    found: dict[str, list[str]] = {}
+    for name, folder in sorted(begun.items()):
+        with suppress(RunFolderError):
+            found.setdefault(essence(flat(RunFolder(folder).config())), []).append(name)
+    taken = {*begun, COMPARISON}
+    for job, leaves in zip(jobs, settings, strict=True):
+        if names := found.get(essence(leaves)):
+            job.name = names.pop(0)
+        else:
+            numbered = (f"{job.name}-{n}" if n > 1 else job.name for n in count(1))
+            job.name = next(name for name in numbered if name not in taken)
+            taken.add(job.name)
+
+
+def _number(value: Any) -> Any:
+    """1 and 1.0 are one setting."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _unfinished(jobs: list[Job], path: Path) -> list[Job]:
+    return [job for job in jobs if not RunFolder(path / job.name).is_finished]

@@ -1,0 +1,1 @@
+"""Predicting links, on streams and on snapshots."""

@@ -1,0 +1,1 @@
+"""Forecasting readings on a graph."""

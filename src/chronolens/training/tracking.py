@@ -1,0 +1,186 @@
+"""The run's logger. Whatever happens to W&B, the run goes on."""
+
+import os
+import shlex
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch.loggers import CSVLogger, Logger
+
+from chronolens.callbacks import media
+from chronolens.errors import require
+from chronolens.explain.explanation import Findings
+from chronolens.io.terminal import say
+from chronolens.store.folder import RunFolder
+
+STEP = "trainer/global_step"
+_BY_STEP = ("train", "val", "speed")
+_OWN = ("kind", "log_model", "pictures", "report")
+_PASSED_ON = ("project", "entity", "mode", "name", "group", "tags", "notes", "job_type")
+_FINISH_SECONDS = 300
+
+
+def check_logger(options: dict[str, Any]) -> None:
+    require(options["kind"] in ("csv", "wandb"), "logger.kind must be csv or wandb")
+    for name in options:
+        known = name == "kind" or (options["kind"] == "wandb" and name in (*_OWN, *_PASSED_ON))
+        require(known, f"There is no option logger.{name}")
+    modes = (None, "online", "offline", "disabled")
+    require(options.get("mode") in modes, "logger.mode must be online, offline or disabled")
+    pictures = options.get("pictures", 0)
+    require(isinstance(pictures, int) and 0 <= pictures <= 200, "logger.pictures must be 0 to 200")
+    for name in ("log_model", "report"):
+        require(isinstance(options.get(name, True), bool), f"logger.{name} must be true or false")
+    require(isinstance(options.get("tags", []), list), "logger.tags must be a list, such as [a,b]")
+    project = str(options.get("project"))
+    require(not set(project) & set("/\\#?%:"), "logger.project cannot hold any of / \\ # ? % :")
+    if options["kind"] == "wandb":
+        require(find_spec("wandb"), "wandb is not installed: install it, or pass logger=csv")
+
+
+@contextmanager
+def tracking(config: dict[str, Any], folder: Path) -> Iterator[Logger]:
+    check_logger(config["logger"])
+    if config["logger"]["kind"] == "csv":
+        is_resumed = (folder / "csv").exists()  # then it numbers a new file, and keeps the old
+        logger = CSVLogger(folder, name="csv", version=None if is_resumed else "")
+        try:
+            yield logger
+        finally:
+            logger.save()
+        return
+    run, exit_code = WandbRun(config, folder), 1
+    try:
+        yield run
+        exit_code = 0
+    finally:
+        run.finish(exit_code)
+
+
+def log_results(logger: Logger, metrics: dict[str, float]) -> None:
+    """The best epoch's figures go to W&B's summary only: they would bend the ends of its curves."""
+    if not isinstance(logger, WandbRun):
+        logger.log_metrics(metrics)
+        return
+    logger.log_metrics({k: v for k, v in metrics.items() if k.split("/")[0] not in _BY_STEP})
+    logger.use(lambda run: media.log_curves(run, metrics))
+    logger.use(lambda run: run.summary.update(metrics))
+
+
+def log_media(logger: Logger, findings: Findings, folder: RunFolder) -> None:
+    """Of a finished run."""
+    if not isinstance(logger, WandbRun):
+        return
+    if logger.options["log_model"]:
+        logger.use(lambda run: media.log_model(run, folder.model_files()))
+    if logger.options["report"]:
+        logger.use(lambda run: media.log_report(run, folder.report))
+    logger.use(lambda run: media.log_pictures(run, findings, logger.options["pictures"]))
+
+
+class WandbRun(Logger):
+    """One W&B run. Lightning's WandbLogger would join a run that is still open, and lets W&B's
+    errors end the training."""
+
+    name = version = ""
+
+    def __init__(self, config: dict[str, Any], folder: Path) -> None:
+        super().__init__()
+        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+        self.options = config["logger"]
+        self._run: Any = None
+        with self._guarded():
+            mode = chosen_mode(self.options["mode"])
+            try:
+                self._run = _start(config, folder, mode)
+            except Exception as error:
+                if mode != "online":
+                    raise
+                say(f"Warning: W&B cannot be reached, so this run is offline ({error})", error=True)
+                self._run = _start(config, folder, "offline")
+
+    def use(self, action: Callable[[Any], object]) -> None:
+        """Calls `action` with wandb's run, unless W&B has failed."""
+        if self._run is not None:
+            with self._guarded():
+                action(self._run)
+
+    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
+        self.use(lambda run: run.log({**metrics, **({} if step is None else {STEP: step})}))
+
+    def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
+        self.use(lambda run: run.config.update(params))
+
+    def finish(self, exit_code: int) -> None:
+        def finish_and_tell(run: Any) -> None:
+            place = None if run.disabled else Path(run.dir).parent if run.offline else run.url
+            run.finish(exit_code)
+            if isinstance(place, Path):
+                say(f"W&B ran offline. To upload: wandb sync {shlex.quote(str(place))}")
+            elif place:
+                say(f"W&B: {place}")
+
+        self.use(finish_and_tell)
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            import wandb
+
+            self._run = None
+            reason = f"{type(error).__name__}: {error}".splitlines()[0]
+            say(f"Warning: W&B failed, and the run goes on without it ({reason})", error=True)
+            with suppress(Exception):
+                wandb.teardown(exit_code=1)  # the sweep's next job starts afresh
+
+
+def chosen_mode(asked: str | None) -> str:
+    """`logger.mode`, else W&B's own setting (WANDB_MODE or `wandb offline`); but never online
+    without a login, for which W&B would prompt."""
+    import wandb
+
+    mode = asked or wandb.setup().settings.mode
+    if mode == "online" and not is_logged_in():
+        if asked:
+            say("Warning: this run is offline: `wandb login` and `wandb online` first", error=True)
+        return "offline"
+    return str(mode)
+
+
+def is_logged_in() -> bool:
+    import wandb
+
+    try:
+        return bool(wandb.login(prompt=False, verify=False))
+    except wandb.Error:  # a malformed key
+        return False
+
+
+def _as_text(value: Any) -> Any:
+    """Hydra reads logger.group=2024 as a number."""
+    if isinstance(value, list):
+        return [str(item) for item in value]
+    return None if value is None else str(value)
+
+
+def _start(config: dict[str, Any], folder: Path, mode: str) -> Any:
+    import wandb
+
+    options = {name: value for name, value in config["logger"].items() if name in _PASSED_ON}
+    options = {name: _as_text(value) for name, value in options.items()}
+    options |= {"mode": mode, "name": options.get("name") or folder.name}
+    # A resumed run goes on with its online run. An offline one cannot be appended to.
+    earlier = sorted(folder.glob("wandb/run-*/run-*.wandb")) if mode == "online" else []
+    if earlier:
+        options |= {"id": earlier[-1].stem.removeprefix("run-"), "resume": "allow"}
+    settings = wandb.Settings(silent=True, console="off", finish_timeout=_FINISH_SECONDS)
+    run = wandb.init(dir=folder, config=config, settings=settings, reinit="create_new", **options)
+    run.define_metric(STEP, hidden=True)
+    for prefix in _BY_STEP:
+        run.define_metric(f"{prefix}/*", step_metric=STEP)
+    return run
