@@ -1,10 +1,10 @@
-"""Write messages.csv: thirty weeks of generated messages between the desks of an imaginary company.
+"""Write messages.csv: thirty weeks of generated messages between the desks of a made-up company.
 
     python docs/examples/make_messages.py
 
-Each message is a habit, a reply, a note to a partner's partner, or a first approach to a busy desk. Long messages
-are answered more often than short ones, so `words` says something about what follows. `topic` is the sender's
-department most of the time.
+Each message is a habit, a reply, a note to a partner's partner, or a first approach to a busy desk.
+Long messages are answered more often than short ones, so `words` says something about what follows.
+`topic` is the sender's department most of the time.
 """
 
 import heapq
@@ -14,12 +14,12 @@ import numpy as np
 import pandas as pd
 
 DEPARTMENTS = {
-    "money": "Billing, Payroll, Treasury, Audit, Tax, Expenses, Purchasing, Collections, Budgeting, Insurance",
-    "contracts": "Legal, Compliance, Licensing, Privacy, Patents, Risk, Records, Policy, Ethics, Leasing",
-    "customers": "Sales, Support, Marketing, Renewals, Returns, Press, Events, Partnerships, Pricing, Onboarding",
-    "product": "Design, Research, Mobile, Web, Platform, Security, Quality, Analytics, Releases, Translation",
-    "logistics": "Warehouse, Shipping, Customs, Fleet, Packaging, Inventory, Dispatch, Repairs, Assembly, Safety",
-    "office": "Hiring, Training, Benefits, Facilities, Reception, Helpdesk, Travel, Catering, Library, Mailroom",
+    "money": "Billing Payroll Treasury Audit Tax Expenses Buying Debts Budgeting Insurance",
+    "contracts": "Legal Standards Licensing Privacy Patents Risk Records Policy Ethics Leasing",
+    "customers": "Sales Support Marketing Renewals Returns Press Events Alliances Pricing Demos",
+    "product": "Design Research Mobile Web Platform Security Quality Analytics Releases Docs",
+    "logistics": "Warehouse Shipping Customs Fleet Packing Stock Dispatch Repairs Assembly Safety",
+    "office": "Hiring Training Benefits Premises Reception Helpdesk Travel Catering Library Mailroom",
 }
 WEEKS, THREADS = 30, 1850
 MONDAY = pd.Timestamp("2024-01-08")
@@ -28,9 +28,10 @@ HOURS_A_DAY, HOURS_A_WEEK = 9, 45  # the clock below counts office hours only
 
 def messages(seed: int = 0) -> pd.DataFrame:
     rng = np.random.default_rng(seed)
-    desks = [(name, topic) for topic, names in DEPARTMENTS.items() for name in names.split(", ")]
+    desks = [(name, topic) for topic, names in DEPARTMENTS.items() for name in names.split()]
     names, topics = map(np.array, zip(*desks, strict=True))
     busy = rng.lognormal(0, 0.7, len(desks))
+    busy[0] = busy.max()
 
     def other_than(desk: int, weights: np.ndarray) -> int:
         weights = weights * (np.arange(len(desks)) != desk)
@@ -38,6 +39,7 @@ def messages(seed: int = 0) -> pd.DataFrame:
 
     near = busy * (1 + 9 * (topics[:, None] == topics))
     habits = [[other_than(desk, weights) for _ in range(3)] for desk, weights in enumerate(near)]
+    habits[0][0] = list(names).index("Legal")  # the pair that the examples ask about
     partners: list[list[int]] = [list(habit) for habit in habits]
     starts = rng.uniform(0, WEEKS * HOURS_A_WEEK, THREADS)
     senders = rng.choice(len(desks), THREADS, p=busy / busy.sum())
@@ -56,7 +58,7 @@ def messages(seed: int = 0) -> pd.DataFrame:
             if recipient in (-1, sender):
                 recipient = other_than(sender, busy)
             if recipient not in habits[sender] and rng.random() < 0.3:
-                habits[sender][rng.integers(3)] = recipient
+                habits[sender][rng.integers(1, 3)] = recipient
         words = int(rng.lognormal(4.2, 0.8)) + 3
         if rng.random() < (0.7 if words > 90 else 0.2):
             heapq.heappush(pending, (hour + 0.1 + rng.exponential(4), recipient, sender))
