@@ -65,6 +65,40 @@ def test_every_read_equals_a_scan(place, events, u, v, start, now, n, weights):
         assert read.partner[0].tolist() == partners + [-1] * padding
 
 
+@pytest.mark.parametrize("edit", ["without", "only"])
+@seeded
+@given(events=streams, now=moment, n=st.integers(1, 4), seed=st.integers(0, 99))
+def test_deleting_equals_a_stream_without_those_events(edit, events, now, n, seed):
+    generator, whole = torch.Generator().manual_seed(seed), history_of(events)
+    listed = torch.randint(-1, len(events), (2, seed % 40), generator=generator)  # with repeats
+    src, dst = torch.randint(6, (2, 2, 3), generator=generator)
+    time = torch.tensor([[now], [13]]).double()
+
+    def reads(history, src, dst, time):
+        return [
+            history.recent(src, time, n),
+            history.between(src, dst, time, n),
+            history.between(src, dst, time, n, directed=True),
+            history.span(time - 6, time, n),
+        ]
+
+    edited = getattr(whole, edit)(listed)
+    for query in range(2):
+        kept = torch.isin(torch.arange(len(events)), listed[query]) == (edit == "only")
+        count = int((kept & (whole.stream.time < time[query])).sum())
+        assert edited.count_before(time)[query] == count
+        ids = kept.nonzero().flatten()
+        assert edited.event_at(torch.arange(len(ids)).expand(2, -1))[query].equal(ids)
+        if not kept.any():
+            assert not any(read.real[query].any() for read in reads(edited, src, dst, time))
+            continue
+        plain = reads(History.of(whole.stream.select(kept)), src[query], dst[query], time[query])
+        for found, wanted in zip(reads(edited, src, dst, time), plain, strict=True):
+            assert found.id[query].equal(ids[wanted.id].masked_fill(~wanted.real, -1))
+            for field in ("partner", "outgoing", "age", "weight"):
+                assert getattr(found, field)[query].equal(getattr(wanted, field))
+
+
 def test_a_self_loop_appears_once():
     history = history_of([(0, 1, 1), (1, 0, 2), (0, 0, 3)])
     assert history.recent(torch.tensor([0]), torch.tensor([9.0]).double(), 4).id.tolist() == [

@@ -1,13 +1,15 @@
 """The past, as a value that can be read at any moment and edited per query."""
 
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import torch
 from torch import Tensor
 
 from chronolens.graph.index import Index
 from chronolens.graph.movable import Movable
+from chronolens.graph.sets import distinct
 from chronolens.graph.stream import Stream
 
 
@@ -35,14 +37,15 @@ class Events:
 class History(Movable):
     """A shared index, and optional edits for each of Q queries.
 
-    A read sees only events strictly earlier than its `time`. It takes the last n of the unedited
-    stream, drops the removed ones and closes ranks, so that no older event moves in.
-    With edits, the arguments of a read must be laid out query by query: they reshape to [Q, -1].
+    A read sees only events strictly earlier than its `time`. With edits, the arguments of a read
+    must be laid out query by query: they reshape to [Q, -1]. An edit replaces any earlier one.
     """
 
     index: Index
-    edited_events: Tensor | None = None  # [Q, C], each row ascending
+    edited_events: Tensor | None = None  # [Q, C], each row ascending, so the padding comes first
     edited_weights: Tensor | None = None  # [Q, C]
+    #: The method that made the edit. Unlisted events weigh 0 after `only`, and otherwise 1.
+    edit: Literal["weighted", "without", "only"] = "weighted"
 
     @classmethod
     def of(cls, stream: Stream) -> Self:
@@ -57,35 +60,95 @@ class History(Movable):
         return self.edited_events is not None
 
     def weighted(self, events: Tensor, weight: Tensor) -> "History":
-        """Give query q's `events[q]` the weights `weight[q]`, replacing any earlier edit.
+        """Give query q's `events[q]` the weights `weight[q]`. Gradients reach `weight`.
 
-        Unlisted events weigh 1, and 0 removes. Ids of -1 are ignored. Gradients reach `weight`.
+        A weight of 0 masks: a read takes the last n of the unedited stream and drops the masked
+        ones, so no older event moves in. Ids of -1 are ignored.
         """
         if events.dim() != 2 or events.shape != weight.shape:
             raise ValueError("events and weight must both be [queries, candidates]")
         ascending, order = events.sort(dim=1)
-        return History(self.index, ascending, weight.gather(1, order))
+        weight = weight.gather(1, order)
+        return replace(self, edited_events=ascending, edited_weights=weight, edit="weighted")
+
+    def without(self, events: Tensor) -> "History":
+        """Query q sees a file that never held `events[q]`, so older events move into each read."""
+        listed = _listed(events)
+        weight = torch.zeros_like(listed, dtype=torch.float32)
+        return replace(self, edited_events=listed, edited_weights=weight, edit="without")
+
+    def only(self, events: Tensor) -> "History":
+        """Query q sees a file that holds `events[q]` and nothing else."""
+        listed = _listed(events)
+        weight = torch.ones_like(listed, dtype=torch.float32)
+        return replace(self, edited_events=listed, edited_weights=weight, edit="only")
 
     def recent(self, node: Tensor, time: Tensor, n: int) -> Events:
         """Each node's last n events, in either direction."""
-        return self._read(self.index.of_node(node, time, n), time, node)
+        event = self._last(
+            n,
+            time,
+            lambda count: self.index.of_node(node, time, count),
+            lambda of: _either(self.stream, of, node.unsqueeze(-1)),
+        )
+        return self._read(event, time, node)
 
     def between(
         self, src: Tensor, dst: Tensor, time: Tensor, n: int, directed: bool = False
     ) -> Events:
         """Each pair's last n events, seen from `src`."""
-        event = self.index.of_pair(src, dst, time, n)
-        if not directed:
-            back = self.index.of_pair(dst, src, time, n).masked_fill((src == dst)[..., None], -1)
-            event = torch.cat([event, back], dim=-1).topk(n).values
-        return self._read(event, time, src)
+
+        def last(count: int) -> Tensor:
+            event = self.index.of_pair(src, dst, time, count)
+            if directed:
+                return event
+            back = self.index.of_pair(dst, src, time, count)
+            back = back.masked_fill((src == dst)[..., None], -1)
+            return torch.cat([event, back], dim=-1).topk(count).values
+
+        def is_wanted(event: Tensor) -> Tensor:
+            u, v = self.stream.src[event], self.stream.dst[event]
+            forth = (u == src[..., None]) & (v == dst[..., None])
+            return forth if directed else forth | (v == src[..., None]) & (u == dst[..., None])
+
+        return self._read(self._last(n, time, last, is_wanted), time, src)
 
     def span(self, start: Tensor, end: Tensor, n: int) -> Events:
         """The last n events of the whole stream in [start, end), each seen from its source."""
-        back = torch.arange(1, n + 1, device=end.device)
-        event = self.index.count_before(end).unsqueeze(-1) - back
-        too_early = event < self.index.count_before(start).unsqueeze(-1)
-        return self._read(event.masked_fill(too_early, -1), end, None)
+        first = self.index.count_before(start).unsqueeze(-1)
+
+        def last(count: int) -> Tensor:
+            back = torch.arange(1, count + 1, device=end.device)
+            event = self.index.count_before(end).unsqueeze(-1) - back
+            return event.masked_fill(event < first, -1)
+
+        return self._read(self._last(n, end, last, lambda event: event >= first), end, None)
+
+    def count_before(self, time: Tensor) -> Tensor:
+        """How many events are strictly earlier. Masked events count, and deleted ones do not."""
+        count = self.index.count_before(time)
+        if self.edited_events is None or self.edit == "weighted":
+            return count
+        listed = self.edited_events
+        earlier = torch.searchsorted(listed, count.view(len(listed), -1))
+        earlier = (earlier - (listed < 0).sum(1, keepdim=True)).view_as(count)
+        return earlier if self.edit == "only" else count - earlier
+
+    def event_at(self, place: Tensor) -> Tensor:
+        """The id of the event that has `place` others before it, as `count_before` counts them.
+        A place past the last event gives an id that is valid but arbitrary."""
+        if self.edited_events is None or self.edit == "weighted":
+            return place.clamp(max=len(self.stream) - 1)
+        listed, wanted = self.edited_events, place.reshape(len(self.edited_events), -1)
+        padding = (listed < 0).sum(1, keepdim=True)
+        if self.edit == "only":
+            event = listed.gather(1, (wanted + padding).clamp(max=listed.shape[1] - 1))
+        else:
+            deleted_before = torch.arange(listed.shape[1], device=listed.device) - padding
+            kept_before = (listed - deleted_before).masked_fill(listed < 0, -1)
+            skipped = torch.searchsorted(kept_before, wanted.contiguous(), right=True) - padding
+            event = wanted + skipped
+        return event.view(place.shape).clamp(0, len(self.stream) - 1)
 
     def features(self, event: Tensor) -> Tensor:
         """[...] -> [..., F]. The rows of padding are the caller's to mask."""
@@ -106,18 +169,48 @@ class History(Movable):
         last = self.edited_events.shape[1] - 1
         slot = torch.searchsorted(self.edited_events, wanted).clamp(max=last)
         listed = self.edited_events.gather(1, slot) == wanted
-        weight = torch.where(listed, self.edited_weights.gather(1, slot), 1.0)
+        unlisted = float(self.edit != "only")
+        weight = torch.where(listed, self.edited_weights.gather(1, slot), unlisted)
         return weight.view(event.shape) * real
 
+    def _last(
+        self,
+        n: int,
+        time: Tensor,
+        last: Callable[[int], Tensor],
+        is_wanted: Callable[[Tensor], Tensor],
+    ) -> Tensor:
+        """[..., n] ids for a read, which is described twice: `last(count)` finds its events in
+        the unedited index, and `is_wanted(event)` tells them among any [..., C] events."""
+        if self.edited_events is None or self.edit == "weighted":
+            return last(n)
+        queries, width = self.edited_events.shape
+        if self.edit == "only":
+            shape = last(1).shape[:-1]
+            listed = self.edited_events.flip(1).repeat_interleave(shape.numel() // queries, dim=0)
+            listed = listed.view(*shape, width)
+            earlier = (listed >= 0) & (listed < self.index.count_before(time).unsqueeze(-1))
+            return _first(listed, earlier & is_wanted(listed), n)
+        # n + width events are sure to be enough, and far fewer usually are.
+        spare = min(width, n)
+        while True:
+            event = last(n + spare)
+            kept = self.weight_of(event) > 0
+            if spare == width or not ((event[..., -1] >= 0) & (kept.sum(-1) < n)).any():
+                return _first(event, kept, n)
+            spare = min(width, 4 * spare)
+
     def _read(self, event: Tensor, time: Tensor, seen_from: Tensor | None) -> Events:
-        weight = self.weight_of(event)
-        if self.is_edited:
+        if self.is_edited and self.edit == "weighted":
+            weight = self.weight_of(event)
             removed = weight == 0
             order = removed.to(torch.uint8).argsort(dim=-1, stable=True)
             event, weight = (
                 event.masked_fill(removed, -1).gather(-1, order),
                 weight.gather(-1, order),
             )
+        else:
+            weight = (event >= 0).float()
         padding, row = event < 0, event.clamp(min=0)
         src, dst = self.stream.src.take(row), self.stream.dst.take(row)
         outgoing = ~padding if seen_from is None else (src == seen_from.unsqueeze(-1)) & ~padding
@@ -128,3 +221,21 @@ class History(Movable):
             age=(time.unsqueeze(-1) - self.stream.time.take(row)).masked_fill(padding, 0),
             weight=weight,
         )
+
+
+def _listed(events: Tensor) -> Tensor:
+    """[Q, C] ids -> each row's distinct ones, ascending, in at least one column."""
+    if events.dim() != 2:
+        raise ValueError("events must be [queries, events], padded with -1")
+    return distinct(events).flip(1) if events.shape[1] else events.new_full((len(events), 1), -1)
+
+
+def _either(stream: Stream, event: Tensor, node: Tensor) -> Tensor:
+    return (stream.src[event] == node) | (stream.dst[event] == node)
+
+
+def _first(event: Tensor, kept: Tensor, n: int) -> Tensor:
+    """The first n kept events of each row, then padding."""
+    slot = (kept.cumsum(-1) * kept).clamp(max=n + 1)  # the slots 0 and n + 1 take the rest
+    found = event.new_full((*event.shape[:-1], n + 2), -1)
+    return found.scatter_(-1, slot, event)[..., 1:-1].contiguous()

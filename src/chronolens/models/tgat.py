@@ -100,7 +100,7 @@ class TGAT(LinkModel):
         assert weights is not None
         query = torch.arange(1, len(weights) + 1, device=weights.device)
         number = query.repeat_interleave(events.id.numel() // len(query)).view_as(events.id)
-        if depth > 1 or weights.requires_grad or not weights.is_cpu:
+        if depth > 1 or weights.requires_grad or not weights.is_cpu or history.edit == "only":
             return number
         read = history.index.of_node(
             events.partner, history.stream.time[events.id], self.num_recent
@@ -119,5 +119,6 @@ def _with_edits(history: History, number: Tensor) -> History:
     if history.edited_events is None or history.edited_weights is None:
         return history
     query = (number - 1).clamp(min=0)
-    weights = history.edited_weights.index_select(0, query).masked_fill(number[:, None] == 0, 1)
-    return replace(history, edited_events=history.edited_events[query], edited_weights=weights)
+    events = history.edited_events[query].masked_fill(number[:, None] == 0, -1)
+    weights = history.edited_weights.index_select(0, query)
+    return replace(history, edited_events=events, edited_weights=weights)
