@@ -1,23 +1,76 @@
 """Sorted keys that find a node's or a pair's last events by binary search."""
 
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from chronolens.graph.sets import sort_in_place
 from chronolens.graph.stream import Stream
+
+EVENT_BITS = 32
+EVENT_MASK = 2**EVENT_BITS - 1
 
 
 def pair_code(src: Tensor, dst: Tensor) -> Tensor:
     return (src << 31) | dst
 
 
+@dataclass(frozen=True, eq=False)
+class Timelines:
+    """The events of many owners, such as nodes or pairs. A key is `owner << 32 | event`, so an
+    owner's events lie together, in time order."""
+
+    keys: Tensor
+
+    @classmethod
+    def of(cls, owner: Tensor, event: Tensor) -> Self:
+        return cls(sort_in_place((owner << EVENT_BITS).bitwise_or_(event)))
+
+    def place(self, owner: Tensor, event: Tensor | int) -> Tensor:
+        """Where the owner's events from `event` on begin among the keys."""
+        return torch.searchsorted(self.keys, (owner << EVENT_BITS) + event)
+
+    def last(self, owner: Tensor, before: Tensor, n: int) -> Tensor:
+        """[...] -> [..., n] ids below `before`, latest first, padded with -1."""
+        slot = self.place(owner, before).unsqueeze(-1) - torch.arange(1, n + 1, device=owner.device)
+        event = self.keys.take(slot.clamp(min=0)) - (owner << EVENT_BITS).unsqueeze(-1)
+        return event.masked_fill((slot < 0) | (event < 0), -1)  # an earlier owner's key
+
+    def until(self, event: int) -> Self:
+        return type(self)(self.keys[(self.keys & EVENT_MASK) < event])
+
+    def merged(self, other: Self) -> Self:
+        return type(self)(_inserted(self.keys, torch.searchsorted(self.keys, other.keys), other.keys))
+
+
+@dataclass(frozen=True, eq=False)
+class PairNumbers:
+    """Numbers the ordered pairs that have met, so that they can own timelines."""
+
+    codes: Tensor  # ascending
+    numbers: Tensor
+
+    def of(self, src: Tensor, dst: Tensor) -> Tensor:
+        """-1 for a pair that never meets."""
+        code = pair_code(src, dst)
+        place = torch.searchsorted(self.codes, code).clamp(max=len(self.codes) - 1)
+        return torch.where(self.codes.take(place) == code, self.numbers.take(place), -1)
+
+    def including(self, src: Tensor, dst: Tensor) -> Self:
+        new = pair_code(src, dst)[self.of(src, dst) < 0].unique()
+        place, numbers = torch.searchsorted(self.codes, new), torch.arange(len(new)) + len(self.codes)
+        return type(self)(_inserted(self.codes, place, new), _inserted(self.numbers, place, numbers))
+
+
 class Index:
-    """Keys are `owner * stride + event`, so an owner's events lie together, in time order."""
+    """Each kind of timeline is sorted when it is first read."""
 
     def __init__(self, stream: Stream) -> None:
         self.stream = stream
-        self._stride = len(stream) + 1
         self._copies: dict[torch.device, Index] = {stream.src.device: self}
 
     def to(self, device: torch.device | str) -> "Index":
@@ -27,44 +80,67 @@ class Index:
             self._copies[device] = Index(self.stream.to(device))
         return self._copies[device]
 
+    def extended(self, stream: Stream, unchanged: int) -> "Index":
+        """The index of a longer stream on the CPU, whose first `unchanged` events are this one's.
+        Only the later events are sorted."""
+        index, built = Index(stream), vars(self)
+        src, dst = stream.src[unchanged:], stream.dst[unchanged:]
+        event = torch.arange(unchanged, len(stream))
+
+        def joined(old: Timelines, new: Timelines) -> Timelines:
+            return (old.until(unchanged) if unchanged < len(self.stream) else old).merged(new)
+
+        if "involving" in built:
+            index.involving = joined(self.involving, _involving(src, dst, event))
+        if "sent" in built:
+            index.sent = joined(self.sent, Timelines.of(src, event))
+        if "received" in built:
+            index.received = joined(self.received, Timelines.of(dst, event))
+        if "pairs" in built:
+            numbers = self.pairs[0].including(src, dst)
+            index.pairs = numbers, joined(self.pairs[1], Timelines.of(numbers.of(src, dst), event))
+        return index
+
     def count_before(self, time: Tensor) -> Tensor:
         """How many events are strictly earlier."""
         return torch.searchsorted(self.stream.time, time.contiguous())
 
     def of_node(self, node: Tensor, time: Tensor, n: int) -> Tensor:
         """[...] -> [..., n] event ids, latest first, padded with -1."""
-        return self._last(self._node_keys, node, time, n)
+        return self.involving.last(node, self.count_before(time), n)
 
     def of_pair(self, src: Tensor, dst: Tensor, time: Tensor, n: int) -> Tensor:
         """As `of_node`, for the events from `src` to `dst`."""
-        codes, keys = self._pair_keys
-        code = pair_code(src, dst)
-        pair = torch.searchsorted(codes, code).clamp(max=len(codes) - 1)
-        return self._last(keys, torch.where(codes[pair] == code, pair, -1), time, n)
-
-    def _last(self, keys: Tensor, owner: Tensor, time: Tensor, n: int) -> Tensor:
-        base = owner * self._stride
-        end = torch.searchsorted(keys, base + self.count_before(time))
-        slot = end.unsqueeze(-1) - torch.arange(1, n + 1, device=keys.device)
-        event = keys.take(slot.clamp(min=0)) - base.unsqueeze(-1)
-        return event.masked_fill((slot < 0) | (event < 0), -1)  # an earlier owner's key
+        numbers, timelines = self.pairs
+        return timelines.last(numbers.of(src, dst), self.count_before(time), n)
 
     @cached_property
-    def _node_keys(self) -> Tensor:
-        src, dst = self.stream.src, self.stream.dst
-        event = torch.arange(len(src), device=src.device)
-        incoming = (dst * self._stride + event)[src != dst]  # a self-loop counts once
-        return _sorted(torch.cat([src * self._stride + event, incoming]))
+    def involving(self) -> Timelines:
+        return _involving(self.stream.src, self.stream.dst, self._events())
 
     @cached_property
-    def _pair_keys(self) -> tuple[Tensor, Tensor]:
+    def sent(self) -> Timelines:
+        return Timelines.of(self.stream.src, self._events())
+
+    @cached_property
+    def received(self) -> Timelines:
+        return Timelines.of(self.stream.dst, self._events())
+
+    @cached_property
+    def pairs(self) -> tuple[PairNumbers, Timelines]:
         code, event = pair_code(self.stream.src, self.stream.dst).sort(stable=True)
         codes, pair = code.unique_consecutive(return_inverse=True)
-        return codes, pair * self._stride + event
+        numbers = PairNumbers(codes, torch.arange(len(codes), device=codes.device))
+        return numbers, Timelines((pair << EVENT_BITS).bitwise_or_(event))
+
+    def _events(self) -> Tensor:
+        return torch.arange(len(self.stream), device=self.stream.src.device)
 
 
-def _sorted(keys: Tensor) -> Tensor:
-    if keys.is_cpu:
-        keys.numpy().sort()  # in place and without the indices, which would triple the memory
-        return keys
-    return keys.sort().values
+def _involving(src: Tensor, dst: Tensor, event: Tensor) -> Timelines:
+    incoming = (dst << EVENT_BITS | event)[src != dst]  # a self-loop counts once
+    return Timelines(sort_in_place(torch.cat([src << EVENT_BITS | event, incoming])))
+
+
+def _inserted(values: Tensor, place: Tensor, new: Tensor) -> Tensor:
+    return torch.from_numpy(np.insert(values.numpy(), place.numpy(), new.numpy()))

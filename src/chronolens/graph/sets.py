@@ -25,3 +25,11 @@ def top_share(score: Tensor, real: Tensor, share: float) -> Tensor:
     keep = (real.sum(-1, keepdim=True).double() * share - 1e-9).ceil()  # 0.6 x 5 is 3, not 4
     rank = torch.arange(score.shape[-1], device=score.device)
     return torch.zeros_like(real).scatter(-1, order, rank < keep)
+
+
+def sort_in_place(keys: Tensor) -> Tensor:
+    """Along the last axis. NumPy is several times faster on a CPU, and builds no indices."""
+    if keys.is_cpu:
+        keys.numpy().sort()
+        return keys
+    return keys.sort().values
