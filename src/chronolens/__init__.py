@@ -1,7 +1,7 @@
 """Predict links and signals on graphs that change over time, and explain each prediction."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from chronolens.errors import ChronolensError
 from chronolens.released import keep_importable
@@ -9,15 +9,28 @@ from chronolens.released import keep_importable
 if TYPE_CHECKING:
     from chronolens.inference.run import Run
 
-__all__ = ["ChronolensError", "load"]
+__all__ = ["ChronolensError", "load", "train"]
 
 keep_importable()
+
+# The functions import torch when they are called, since `--help` must not wait for it.
+
+
+def train(
+    data: Any = None, *overrides: str, out: str | Path | None = None, **data_options: Any
+) -> "Run":
+    """Trains, tests and explains into the folder `out`, and returns the loaded run.
+
+    `data` is a DataFrame, a file's path or PyG's TemporalData. `overrides` are those of
+    `chronolens train`, such as "model=sig", and the keywords are its `data.*` options.
+    """
+    from chronolens.training.from_python import train_folder
+
+    return load(train_folder(data, overrides, out, data_options))
 
 
 def load(folder: str | Path, device: str = "cpu") -> "Run":
     """Opens a finished run folder, to predict, recommend and explain with its best checkpoint."""
-    from chronolens.inference.load import (
-        load_run,  # imports torch, which `--help` must not wait for
-    )
+    from chronolens.inference.load import load_run
 
     return load_run(folder, device)

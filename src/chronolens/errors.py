@@ -1,5 +1,9 @@
 """Errors that the user can put right. The command line prints them without a traceback."""
 
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
 
 class ChronolensError(Exception):
     """The base of every error that chronolens raises on purpose."""
@@ -26,3 +30,18 @@ def require(condition: object, message: str) -> None:
     """Refuse an option unless `condition` holds."""
     if not condition:
         raise ConfigError(message)
+
+
+@dataclass(frozen=True)
+class NoEffect:
+    """Options that change nothing, for which a run warns if the user has set them.
+
+    A model, DataModule, reader, task, stage or explainer lists these in the class attribute
+    `no_effect`. Those of its base classes count as well.
+    """
+
+    #: Dotted names, separated by spaces. `*` matches anything.
+    keys: str
+    reason: str
+    #: Is given every option by its dotted name, the data's `kind` and the model's `traits`.
+    when: Callable[[Mapping[str, Any]], object] = lambda options: True

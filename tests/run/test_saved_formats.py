@@ -10,7 +10,7 @@ import pytest
 import chronolens
 from chronolens.cli.main import main
 from chronolens.inference.load import RUNS
-from chronolens.store.folder import FORMAT
+from chronolens.store.formats import FORMAT
 from tests.small import metrics_of
 
 SAVED = Path(__file__).parent / "saved"

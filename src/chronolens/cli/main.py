@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
+from chronolens.cli import answers
 from chronolens.errors import ChronolensError, Interrupted
 
 # name: (the function that takes the remaining arguments, a summary, help)
@@ -72,6 +73,7 @@ COMMANDS = {
   out=        a new .csv, .tsv or .parquet file for every score; without it, the top
               few of each query are printed""",
     ),
+    **getattr(answers, "COMMANDS", {}),
     "compare": (
         "chronolens.sweep.compare:main",
         "make tables and figures from several runs or sweeps",

@@ -44,7 +44,9 @@ class Timelines:
         return type(self)(self.keys[(self.keys & EVENT_MASK) < event])
 
     def merged(self, other: Self) -> Self:
-        return type(self)(_inserted(self.keys, torch.searchsorted(self.keys, other.keys), other.keys))
+        return type(self)(
+            _inserted(self.keys, torch.searchsorted(self.keys, other.keys), other.keys)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +64,13 @@ class PairNumbers:
 
     def including(self, src: Tensor, dst: Tensor) -> Self:
         new = pair_code(src, dst)[self.of(src, dst) < 0].unique()
-        place, numbers = torch.searchsorted(self.codes, new), torch.arange(len(new)) + len(self.codes)
-        return type(self)(_inserted(self.codes, place, new), _inserted(self.numbers, place, numbers))
+        place, numbers = (
+            torch.searchsorted(self.codes, new),
+            torch.arange(len(new)) + len(self.codes),
+        )
+        return type(self)(
+            _inserted(self.codes, place, new), _inserted(self.numbers, place, numbers)
+        )
 
 
 class Index:

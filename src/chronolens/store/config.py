@@ -121,6 +121,21 @@ def quoted(text: object) -> str:
     return QuotedString(str(text), Quote.single).with_quotes()
 
 
+def spelled(value: Any) -> str:
+    """A Python value as the right side of an override."""
+    value = value.tolist() if hasattr(value, "tolist") else value  # NumPy's
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(spelled, value))}]"
+    if value is None or isinstance(value, int | float):
+        return "null" if value is None else str(value)
+    return quoted(escaped(value))
+
+
+def escaped(text: object) -> str:
+    """So that OmegaConf does not read `${` in it as an interpolation."""
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", str(text))
+
+
 def names_in(value: Any) -> list[str]:
     """Of one choice from a group, a list of them, or null."""
     return [str(name) for name in (value if isinstance(value, list) else [value]) if name]

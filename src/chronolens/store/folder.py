@@ -16,8 +16,8 @@ import yaml
 from filelock import FileLock, Timeout
 
 from chronolens.errors import RunFolderError
+from chronolens.store.formats import FORMAT, upgraded
 
-FORMAT = 1
 _LIBRARIES = ("chronolens", "torch", "lightning", "numpy", "pandas", "pyarrow", "scikit-learn")
 _MODEL = (
     *("run.json", "config.yaml", "metrics.json", "best.ckpt"),
@@ -145,11 +145,12 @@ class RunFolder:
         self._write("metrics.json", json.dumps(metrics, indent=1))
 
     def config(self) -> dict[str, Any]:
+        """In the present format's shape."""
         with self.reading("config.yaml") as path:
             config = dict(yaml.safe_load(path.read_text(encoding="utf-8")))
             if missing := {"model", "data", "protocol", "explainer", "seed"} - config.keys():
                 raise KeyError(", ".join(sorted(missing)))
-            return config
+            return upgraded(config, self.manifest()["format"])
 
     def metrics(self) -> dict[str, float]:
         with self.reading("metrics.json") as path:

@@ -12,7 +12,7 @@ import pandas as pd
 import yaml
 
 from chronolens.store.config import composed
-from chronolens.store.folder import FORMAT
+from chronolens.store.formats import FORMAT
 from chronolens.training.train import train
 from tests.messages import messages_table, on
 from tests.small import SMALL_RUN
