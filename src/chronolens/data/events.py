@@ -1,6 +1,7 @@
 """A stream of events as arrays in time order, with the way back to the user's rows."""
 
 import json
+import weakref
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -10,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from chronolens.data.schema import Schema
+from chronolens.io.eviction import Lease
 
 _ARRAYS = ("src", "dst", "time", "row", "features", "node_features", "part")
 
@@ -32,9 +34,15 @@ class EventTable:
     written_time: pa.Array | None = None  # [E], as in the file
     notes: tuple[tuple[str, str], ...] = ()  # how the file was understood
     warnings: tuple[str, ...] = ()
+    rows_in_file: int | None = None  # skipped ones included
 
     def __len__(self) -> int:
         return len(self.time)
+
+    @property
+    def num_rows(self) -> int:
+        """The number that a further row would get."""
+        return int(self.row.max()) + 1 if self.rows_in_file is None else self.rows_in_file
 
     def frame(self, positions: Any) -> pd.DataFrame:
         """The events at `positions` as the user wrote them: row, src, dst, time."""
@@ -78,7 +86,8 @@ class EventTable:
         times = pa.record_batch({"time": self.written_time})
         with pa.ipc.new_file(str(folder / "written_time.arrow"), times.schema) as file:
             file.write_batch(times)
-        text = json.dumps({"digest": self.digest, "notes": self.notes, "warnings": self.warnings})
+        plain = ("digest", "notes", "warnings", "rows_in_file")
+        text = json.dumps({field: getattr(self, field) for field in plain})
         (folder / "events.json").write_text(text, encoding="utf-8")
 
     @classmethod
@@ -87,6 +96,7 @@ class EventTable:
         fields = json.loads((folder / "events.json").read_text(encoding="utf-8"))
         paths = [folder / f"{field}.npy" for field in _ARRAYS]
         arrays = {p.stem: np.asarray(np.load(p, mmap_mode="c")) for p in paths if p.exists()}
+        weakref.finalize(arrays["time"], id, Lease(folder))  # the lease lives as long as the array
         times = pa.ipc.open_file(pa.memory_map(str(folder / "written_time.arrow")))
         return cls(
             name=name,
@@ -95,5 +105,6 @@ class EventTable:
             written_time=times.get_batch(0)["time"],
             notes=tuple((label, text) for label, text in fields["notes"]),
             warnings=tuple(fields["warnings"]),
+            rows_in_file=fields["rows_in_file"],
             **arrays,
         )

@@ -1,7 +1,7 @@
 """The map between the user's ids and dense node numbers, and features keyed by id."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,28 @@ def read_ids(cells: Cells) -> Cells:
     cells = cell.decoded(cells)
     cell.refuse(cell.is_empty(cells), cells, "is not an id")
     return cell.to_text(cells)
+
+
+def ids_like(ids: Any, like: Any) -> pd.Series:
+    """`ids` from a result, in the type of the caller's column or dtype `like`, ready for a merge.
+
+    Ids from a text file are text. If one of them has no value in that type, all stay as they are.
+    """
+    ids = pd.Series(ids)
+    dtype = pd.api.types.pandas_dtype(getattr(like, "dtype", like))
+    if isinstance(dtype, pd.CategoricalDtype):  # its categories may lack some of the ids
+        dtype = dtype.categories.dtype
+    elif dtype == np.dtype(object) and pd.api.types.infer_dtype(np.ravel(like)) == "integer":
+        dtype = np.dtype(np.int64)
+    if not pd.api.types.is_numeric_dtype(dtype):
+        return ids.map(str, na_action="ignore").astype(dtype)
+    try:
+        numbers = pd.to_numeric(ids, dtype_backend="numpy_nullable")
+        typed = numbers.astype(dtype)
+    except (ValueError, TypeError):
+        return ids
+    is_exact = (typed == numbers).all() and typed.nunique() == ids.nunique()  # `007` is not `7`
+    return typed if is_exact else ids
 
 
 def factorize(*columns: Cells) -> tuple[np.ndarray, pa.Array]:

@@ -1,19 +1,22 @@
 """Folders that are built once, whole or not at all, however many jobs ask for them."""
 
 import hashlib
+import inspect
 import json
 import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import platformdirs
 from filelock import FileLock
 
 from chronolens.errors import DataError
+from chronolens.io.eviction import MANIFEST, Lease, make_room, size_limit
 
-_MANIFEST = ".sizes.json"
+_latest: dict[str, Lease] = {}  # by kind of entry: the caller is still reading it
 
 
 def cache_root() -> Path:
@@ -21,31 +24,61 @@ def cache_root() -> Path:
     return Path(folder).expanduser()
 
 
+def files_in(path: Path) -> list[Path]:
+    """A file itself, or all that a folder holds."""
+    return sorted(p for p in path.rglob("*") if p.is_file()) if path.is_dir() else [path]
+
+
 def file_digest(path: Path) -> str:
+    """A hash of a file's bytes, or of the names and bytes of a folder's files."""
+    if path.is_dir():
+        return _digest([[p.relative_to(path).as_posix(), file_digest(p)] for p in files_in(path)])
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def code_digest(*code: object) -> str:
+    """A hash of source files, for the key of an entry that they fill.
+
+    Each argument is a package, a module, or anything defined in one. A class or an instance also
+    brings the modules of its base classes. Code without a file, as in a notebook, counts by name.
+    """
+    parts = set()
+    for item in code:
+        is_named = inspect.ismodule(item) or inspect.isroutine(item)
+        kind = item if inspect.isclass(item) else type(item)
+        for owner in [item] if is_named else kind.__mro__:
+            file = getattr(inspect.getmodule(owner), "__file__", None)
+            is_whole = inspect.ismodule(owner) and hasattr(owner, "__path__")
+            name = getattr(owner, "__qualname__", "")
+            parts.add(_source_digest(Path(file), is_whole) if file else name)
+    return _digest(sorted(parts))
 
 
 def cached(key: Sequence[object], build: Callable[[Path], object]) -> Path:
     """The folder for `key`, which `build` fills if no job has yet.
 
-    The key's parts are JSON values, and the first names the kind of entry, such as "events".
+    The key's parts are JSON values, and the first names the kind of entry, such as "events". The
+    folder is safe from eviction until this process asks for another of its kind: to keep it for
+    longer, keep a `Lease` on it.
     """
-    digest = hashlib.sha256(json.dumps(list(key), sort_keys=True).encode()).hexdigest()
-    folder = cache_root() / str(key[0]) / digest[:32]
-    if _is_whole(folder):
-        return folder
-    with workspace(folder, "CHRONOLENS_CACHE") as partial:
-        if not _is_whole(folder):
-            build(partial)
-            sizes = {
-                str(path.relative_to(partial)): path.stat().st_size
-                for path in partial.rglob("*")
-                if path.is_file()
-            }
-            (partial / _MANIFEST).write_text(json.dumps(sizes), encoding="utf-8")
-            shutil.rmtree(folder, ignore_errors=True)
-            partial.rename(folder)
+    limit = size_limit()
+    folder = cache_root() / str(key[0]) / _digest(list(key))[:32]
+    lease = Lease(folder)
+    is_new = False
+    if not _is_whole(folder):
+        with workspace(folder, "CHRONOLENS_CACHE") as partial:
+            if is_new := not _is_whole(folder):
+                build(partial)
+                sizes = {str(p.relative_to(partial)): p.stat().st_size for p in files_in(partial)}
+                (partial / MANIFEST).write_text(json.dumps(sizes), encoding="utf-8")
+                shutil.rmtree(folder, ignore_errors=True)
+                partial.rename(folder)
+    _latest[str(key[0])] = lease
+    with suppress(OSError):  # a cache that we may only read
+        os.utime(folder / MANIFEST)
+    if is_new:
+        make_room(cache_root(), limit)
     return folder
 
 
@@ -71,10 +104,20 @@ def workspace(target: Path, variable: str) -> Iterator[Path]:
         yield partial
 
 
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+@cache  # the code that this process imported stays the same, even if its file is edited
+def _source_digest(file: Path, whole_package: bool) -> str:
+    files = sorted(file.parent.rglob("*.py")) if whole_package else [file]
+    return _digest([file_digest(path) for path in files if path.is_file()])
+
+
 def _is_whole(folder: Path) -> bool:
     """Sizes give away a file that a power cut shortened or a clean-up removed."""
     try:
-        sizes = json.loads((folder / _MANIFEST).read_text(encoding="utf-8"))
+        sizes = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
         return all((folder / name).stat().st_size == size for name, size in sizes.items())
     except (OSError, ValueError):
         return False

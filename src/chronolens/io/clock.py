@@ -69,14 +69,17 @@ class Clock:
             return times.astype(np.int64) + self.origin
         if not self.has_dates:
             return times + self.origin
-        elapsed = np.round(times * 1e6).astype("timedelta64[us]")
-        dates = pd.DatetimeIndex(np.datetime64(self.origin, "s") + elapsed)
-        if self.zone:
-            dates = dates.tz_localize("UTC").tz_convert(self.zone)
+        dates = self.dates(times)
         if self.kind == "datetime":
             return dates.to_numpy()
         text = dates.strftime(self.date_format) if self.date_format else dates.astype(str)
         return text.to_numpy(dtype=object)
+
+    def dates(self, times: np.ndarray) -> pd.DatetimeIndex:
+        """Internal times as dates, for a clock that has them."""
+        elapsed = np.round(times * 1e6).astype("timedelta64[us]")
+        dates = pd.DatetimeIndex(np.datetime64(self.origin, "s") + elapsed)
+        return dates.tz_localize("UTC").tz_convert(self.zone) if self.zone else dates
 
     def duration(self, value: float | str) -> float:
         """A length of time: a number in the file's unit or, for dates, text such as `12h`."""

@@ -1,8 +1,11 @@
 """Open a DataFrame, a Parquet file or a text file as a table."""
 
+import json
 import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import compress
+from numbers import Integral
 from pathlib import Path
 from typing import TypeAlias
 
@@ -18,6 +21,7 @@ from chronolens.io.text import TextTable
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 _CELLS_PER_BATCH = 2**21
+_OF_A_FRAME = b"chronolens"  # Parquet metadata: what else it takes to read a saved frame as it was
 
 
 def read_table(source: Source, names: Collection[str] = (), header: bool | None = None) -> Table:
@@ -61,6 +65,20 @@ class FrameTable(Table):
         self._columns += [frame.index.get_level_values(name).to_series() for name in levels]
         self.names = [str(name) for name in [*frame.columns, *levels]]
         self.has_header = self.names != [str(position) for position in range(len(self.names))]
+        self.integer_names = frozenset(str(n) for n in frame.columns if isinstance(n, Integral))
+
+    def save(self, path: Path) -> None:
+        """As a Parquet file that reads as this table does."""
+        columns = [as_cells(column) for column in self._columns]
+        is_category = [pa.types.is_dictionary(column.type) for column in columns]
+        facts = {
+            "has_header": self.has_header,
+            "integer_names": sorted(self.integer_names),
+            "categories": list(compress(self.names, is_category)),  # Parquet keeps only text ones
+        }
+        pq.write_table(
+            pa.table(columns, self.names, metadata={_OF_A_FRAME: json.dumps(facts)}), path
+        )
 
     def _batches(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
         columns = [as_cells(self._columns[position]) for position in positions]
@@ -75,6 +93,10 @@ class ParquetTable(Table):
         with self._open() as file:
             self.names = file.schema_arrow.names
             self._check_size(file.metadata.num_rows)
+            facts = json.loads((file.schema_arrow.metadata or {}).get(_OF_A_FRAME, "{}"))
+        self.has_header = facts.get("has_header", True)
+        self.integer_names = frozenset(facts.get("integer_names", ()))
+        self._categories = facts.get("categories", ())
 
     def _batches(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
         names = [self.names[position] for position in positions]
@@ -83,7 +105,10 @@ class ParquetTable(Table):
         with self._open() as file:
             num_rows = min(65_536, _CELLS_PER_BATCH // len(names))
             for batch in file.iter_batches(num_rows, columns=list(dict.fromkeys(names))):
-                yield [batch[name] for name in names]
+                yield [
+                    batch[n].dictionary_encode() if n in self._categories else batch[n]
+                    for n in names
+                ]
 
     @contextmanager
     def _open(self) -> Iterator[pq.ParquetFile]:

@@ -25,6 +25,7 @@ class Table(ABC):
     names: list[str]
     has_header: bool = True
     decimal_comma: bool = False
+    integer_names: frozenset[str] = frozenset()  # a DataFrame's labels that were integers
 
     @abstractmethod
     def _batches(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]: ...

@@ -12,7 +12,7 @@ reader:
       num_events: 286561
     title:
       url: https://snap.stanford.edu/data/soc-redditHyperlinks-title.tsv
-      num_events: 571929
+      num_events: 571927
   embeddings_url: https://snap.stanford.edu/data/web-redditEmbeddings-subreddits.csv
 embeddings: true  # 300 features for each subreddit; without, nodes are one-hot
 batch_size: 4000

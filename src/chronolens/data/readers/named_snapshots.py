@@ -8,13 +8,13 @@ import pandas as pd
 
 from chronolens.data.events import EventTable
 from chronolens.data.readers.event_file import EventFile
+from chronolens.data.readers.reader import reading_code
 from chronolens.data.readers.scan import log_warnings
 from chronolens.errors import DataError, require
 from chronolens.io import cache, download
 from chronolens.io.csr_pickle import read_matrices
 from chronolens.io.sources import read_table
 
-_CACHE_FORMAT = 1
 _HYPERLINK_COLUMNS = {"src": "SOURCE_SUBREDDIT", "dst": "TARGET_SUBREDDIT", "time": "TIMESTAMP"}
 
 
@@ -64,7 +64,7 @@ class RedditHyperlinks:
             EventFile(links, node_features=features).read_quietly().save(folder)
 
         digests = [cache.file_digest(path) for path in (*paths, features) if path]
-        folder = cache.cached(("hyperlinks", _CACHE_FORMAT, digests), build)
+        folder = cache.cached(("hyperlinks", reading_code(self), digests), build)
         table = EventTable.load(folder, self.name)
         published = sum(file["num_events"] for file in self.links.values())
         if len(table) != published:

@@ -3,6 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
+from importlib import import_module
 from pathlib import Path
 from typing import ClassVar
 
@@ -24,8 +25,6 @@ from chronolens.io.clock import Clock
 from chronolens.io.sources import Source, existing_file, read_table
 from chronolens.io.table import Table, simplified
 from chronolens.io.times import read_times
-
-_CACHE_FORMAT = 2  # raise it whenever the same file and options would be read differently
 
 
 @dataclass(eq=False)
@@ -65,7 +64,7 @@ class Reader(ABC):
 
         options = {field.name: getattr(self, field.name) for field in fields(self)}
         options |= {option: cache.file_digest(path) for option, path in paths.items()}
-        key = ("events", _CACHE_FORMAT, type(self).__name__, options, split_column)
+        key = ("events", reading_code(self), type(self).__name__, options, split_column)
         folder = cache.cached(key, build)
         pa.default_memory_pool().release_unused()
         return EventTable.load(folder, str(paths["path"]))
@@ -166,6 +165,12 @@ def _side_warnings(schema: Schema, ends: np.ndarray) -> list[str]:
         "is read as one node. Set data.bipartite=true if they are different things"
     )
     return [message] if len(shared) else []
+
+
+def reading_code(reader: object) -> str:
+    """A hash of all the code that decides what `reader` makes of a file."""
+    packages = map(import_module, ("chronolens.io", "chronolens.data.readers"))
+    return cache.code_digest(reader, EventTable, NodeMap, Schema, *packages)
 
 
 def _stamp(path: Path) -> tuple[int, int]:

@@ -1,7 +1,8 @@
 """Read events and queries for a trained run, through the schema that training fitted."""
 
 import logging
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +13,10 @@ import pyarrow.compute as pc
 from chronolens.data.events import EventTable
 from chronolens.data.nodes import positions_in
 from chronolens.data.readers import dyglib_arrays, scan
+from chronolens.data.readers.appending import joined
 from chronolens.data.readers.columns import ALL_USUAL_NAMES, MEANINGS, usual_columns
 from chronolens.data.readers.features import FeatureEncoder
+from chronolens.data.readers.input_file import Input, InputFile
 from chronolens.data.readers.node_file import unlisted_warnings
 from chronolens.data.schema import Schema
 from chronolens.errors import DataError
@@ -40,8 +43,31 @@ class QueryTable:
         return len(self.src)
 
 
-def read_later_events(source: Source, schema: Schema) -> EventTable:
-    """Events in the training file's layout, or under the usual names. New ids are appended."""
+def read_later_events(source: Input | Sequence[Input], schema: Schema) -> EventTable:
+    """One table, or several as one history. New ids are appended to the schema."""
+    first, *later = _read_each(source, schema)
+    events = joined(first, later)
+    return scan.log_warnings(
+        replace(events, warnings=first.warnings + events.warnings * bool(later))
+    )
+
+
+def append_events(events: EventTable, source: Input | Sequence[Input]) -> EventTable:
+    """`events` and the rows of `source`, whose numbers count on. Its warnings are the new ones."""
+    return scan.log_warnings(joined(events, _read_each(source, events.schema)))
+
+
+def _read_each(source: Input | Sequence[Input], schema: Schema) -> list[EventTable]:
+    tables = []
+    for one in source if isinstance(source, list | tuple) else [source]:
+        tables.append(_read_events(InputFile(one).source, schema))
+        schema = tables[-1].schema
+    if not tables:
+        raise DataError("The list of events names no file")
+    return tables
+
+
+def _read_events(source: Source, schema: Schema) -> EventTable:
     table = _open(source, schema)
     roles = _find_roles(table, schema, needs_time=True)
     array = _event_array(source, table, schema)
@@ -62,12 +88,12 @@ def read_later_events(source: Source, schema: Schema) -> EventTable:
     warnings += _look_alike_warnings(schema.nodes.ids, nodes.ids[schema.num_nodes :])
     notes = [("Columns", ", ".join(f"{r} = {table.label(p)}" for r, p in roles.items()))]
     extended = schema.with_nodes(nodes)
-    events = scan.assemble(table, extended, timeline, ends, values, None, notes, warnings)
-    return scan.log_warnings(events)
+    return scan.assemble(table, extended, timeline, ends, values, None, notes, warnings)
 
 
-def read_queries(source: Source, schema: Schema) -> QueryTable:
+def read_queries(source: Input, schema: Schema) -> QueryTable:
     """Pairs of nodes, each with a time or, where that is absent or empty, for now."""
+    source = InputFile(source).source
     table = _open(source, schema)
     roles = _find_roles(table, schema, needs_time=False)
     if isinstance(source, pd.DataFrame):

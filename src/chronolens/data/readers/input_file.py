@@ -1,0 +1,69 @@
+"""A file or DataFrame for a trained run, together with the options for reading it."""
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+
+from chronolens.errors import require
+from chronolens.io.options import TableOptions
+from chronolens.io.sources import Source
+
+READING_OPTIONS = (
+    *("src", "dst", "time", "node", "separator", "encoding", "header", "decimal", "sheet"),
+    *("exclude", "date_format", "timezone", "skip_bad_rows", "max_row_mb", "skip_ids"),
+    *("id_separator", "missing", "start"),
+)
+_TEXT_OPTIONS = ("separator", "decimal", "date_format", "id_separator", "start")
+
+
+class InputFile:
+    """Stands wherever a run takes queries or events. The options are those of `data.*`:
+
+    run.predict(InputFile("queries.csv", date_format="%d/%m/%Y"))
+    """
+
+    def __init__(self, source: "Input", **options: Any) -> None:
+        _check_names(options)
+        TableOptions.of(options)
+        self.source: Source = source.source if isinstance(source, InputFile) else source
+        self.options = {name: value for name, value in options.items() if value is not None}
+        if isinstance(source, InputFile):
+            self.options |= source.options
+
+    @staticmethod
+    def parsed(texts: Mapping[str, str]) -> dict[str, Any]:
+        """Options as typed on a command line, with or without `data.`, as values."""
+        options = {name.removeprefix("data."): text for name, text in texts.items()}
+        _check_names(options)
+        return {name: _value(name, text) for name, text in options.items()}
+
+
+Input: TypeAlias = Source | InputFile
+
+
+def with_options(source: Any, **options: Any) -> Any:
+    """`source` (one, a list of them, or None), to be read with `options`."""
+    _check_names(options)
+    if source is None or not options:
+        return source
+    if isinstance(source, list | tuple):
+        return [InputFile(one, **options) for one in source]
+    return InputFile(source, **options)
+
+
+def _check_names(options: Mapping[str, Any]) -> None:
+    for name in options:
+        known = ", ".join(READING_OPTIONS)
+        require(name in READING_OPTIONS, f"There is no reading option {name!r}: they are {known}")
+
+
+def _value(name: str, text: str) -> Any:
+    if name in _TEXT_OPTIONS and text[:1] not in "'\"":
+        return text
+    try:
+        override = OverridesParser.create().parse_override(f"{name}={text}")
+    except HydraException:
+        return text
+    return text if override.is_sweep_override() else override.value()
