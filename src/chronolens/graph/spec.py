@@ -21,3 +21,5 @@ class DataSpec:
     weight_feature: int | None = None  # the event feature that holds an edge's weight
     has_readings: bool = False  # the node features are a signal to forecast
     bipartite: bool = False  # sources and destinations are different nodes
+    steps_ahead: int = 1  # how many steps of a signal are forecast at once
+    num_known: int = 0  # a signal's calendar and seasonal inputs, for each node and forecast
