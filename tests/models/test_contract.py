@@ -9,6 +9,7 @@ from torch.testing import assert_close
 
 from chronolens.errors import ConfigError
 from chronolens.graph import DataSpec, Features, History, Links, NodeFeatures, Queries, Stream
+from chronolens.models.audit import guarded
 from chronolens.store.config import composed
 from chronolens.store.plan import build_model
 from tests.small import END, MODELS, NUM_NODES, random_links, random_stream, small_model, spec_of
@@ -109,6 +110,23 @@ def test_a_removed_event_has_no_effect(model, score, stream):
     without = [History.of(of).weighted(events, torch.zeros(events.shape)) for of in (stream, loud)]
     same(score(links, without[0]), score(links, without[1]))
     assert not torch.allclose(score(links, without[0]), score(links, stream))
+
+
+@pytest.mark.parametrize("edit", ["without", "only"])
+def test_an_edited_history_scores_as_a_stream_without_the_events(model, score, stream, edit):
+    if model.partial_removal or "edits" not in model.offers:
+        pytest.skip(model.partial_removal or "it cannot be edited")
+    links, draws = random_links(count=12), torch.Generator().manual_seed(0)
+    listed = torch.rand(2, len(stream), generator=draws) < torch.tensor([[0.1], [0.6]])
+    events = torch.arange(len(stream)).masked_fill(~listed, -1).repeat(6, 1)
+    found = score(links, getattr(History.of(stream), edit)(events))
+    for first in (0, 1):
+        kept = stream.select(listed[first] == (edit == "only"))
+        same(found[first::2], score(links[first::2], kept))
+
+
+def test_no_read_passes_the_time_of_its_query(model, stream, device):
+    guarded(model, model, Queries.of(random_links()).to(device), History.of(stream).to(device))
 
 
 def test_removing_equals_deleting_where_no_older_event_could_move_in(model, score, stream):

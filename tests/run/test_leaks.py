@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from chronolens.graph import Output
+from chronolens.graph import History, Output
 from chronolens.models.base import LinkModel
 from tests.small import MODELS, metrics_of, untimed
 
@@ -24,14 +24,14 @@ NARROW = {
 
 
 class Leaky(LinkModel):
-    """Reads a pair's events up to and including the query's time."""
+    """Reads a pair's events up to and including the query's time, past the guard."""
 
     def __init__(self, spec, memory):
         super().__init__()
 
     def forward(self, queries, history):
         links = queries.links
-        events = history.between(links.src, links.dst, links.time + 0.5, 1)
+        events = History(history.index).between(links.src, links.dst, links.time + 0.5, 1)
         return Output(torch.where(events.real, -events.age, -1e9)[:, 0].float())
 
 

@@ -7,6 +7,7 @@ from typing import Literal, Self
 import torch
 from torch import Tensor
 
+from chronolens.graph.guard import Guard
 from chronolens.graph.index import Index
 from chronolens.graph.movable import Movable
 from chronolens.graph.sets import distinct
@@ -46,6 +47,7 @@ class History(Movable):
     edited_weights: Tensor | None = None  # [Q, C]
     #: The method that made the edit. Unlisted events weigh 0 after `only`, and otherwise 1.
     edit: Literal["weighted", "without", "only"] = "weighted"
+    guard: Guard | None = None  # while a model that is not built in reads it
 
     @classmethod
     def of(cls, stream: Stream) -> Self:
@@ -85,6 +87,7 @@ class History(Movable):
 
     def recent(self, node: Tensor, time: Tensor, n: int) -> Events:
         """Each node's last n events, in either direction."""
+        time = self._checked("recent", time, node)
         event = self._last(
             n,
             time,
@@ -97,6 +100,7 @@ class History(Movable):
         self, src: Tensor, dst: Tensor, time: Tensor, n: int, directed: bool = False
     ) -> Events:
         """Each pair's last n events, seen from `src`."""
+        time = self._checked("between", time, src)
 
         def last(count: int) -> Tensor:
             event = self.index.of_pair(src, dst, time, count)
@@ -115,6 +119,7 @@ class History(Movable):
 
     def span(self, start: Tensor, end: Tensor, n: int) -> Events:
         """The last n events of the whole stream in [start, end), each seen from its source."""
+        end = self._checked("span", end)
         first = self.index.count_before(start).unsqueeze(-1)
 
         def last(count: int) -> Tensor:
@@ -126,7 +131,7 @@ class History(Movable):
 
     def count_before(self, time: Tensor) -> Tensor:
         """How many events are strictly earlier. Masked events count, and deleted ones do not."""
-        count = self.index.count_before(time)
+        count = self.index.count_before(self._checked("count_before", time))
         if self.edited_events is None or self.edit == "weighted":
             return count
         listed = self.edited_events
@@ -152,10 +157,13 @@ class History(Movable):
 
     def features(self, event: Tensor) -> Tensor:
         """[...] -> [..., F]. The rows of padding are the caller's to mask."""
+        if self.guard is not None:
+            event = self.guard.checked_events(event, self.stream.time)
         return self.stream.features[self.stream.feature_row.take(event.clamp(min=0))]
 
     def node_features(self, node: Tensor, time: Tensor) -> Tensor:
         """[...] -> [..., D], as they were at `time`; zero for padding."""
+        time = self._checked("node_features", time, node)
         if self.stream.node_features is None:
             return torch.zeros(*node.shape, 0, device=node.device)
         return self.stream.node_features.at(node, time)
@@ -172,6 +180,9 @@ class History(Movable):
         unlisted = float(self.edit != "only")
         weight = torch.where(listed, self.edited_weights.gather(1, slot), unlisted)
         return weight.view(event.shape) * real
+
+    def _checked(self, read: str, time: Tensor, node: Tensor | None = None) -> Tensor:
+        return time if self.guard is None else self.guard.checked(read, time, node)
 
     def _last(
         self,

@@ -1,7 +1,8 @@
 """What a link model returns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,9 +17,14 @@ class Scores:
     id: Tensor  # [Q, K]; -1 is padding
     score: Tensor  # [Q, K]
 
-    @classmethod
-    def cat(cls, parts: list[Self]) -> Self:
-        return cls(
+    @staticmethod
+    def deferred(compute: Callable[[], "Scores"]) -> "Scores":
+        """Scores that are computed when first read, so that plain scoring does not pay for them."""
+        return _Deferred(compute)
+
+    @staticmethod
+    def cat(parts: list["Scores"]) -> "Scores":
+        return Scores(
             torch.cat([part.id.flatten(1) for part in parts], dim=1),
             torch.cat([part.score.flatten(1) for part in parts], dim=1),
         )
@@ -30,6 +36,18 @@ class Scores:
         return total.scatter_add(1, slot, self.score.float() * found)
 
 
+class _Deferred(Scores):
+    def __init__(self, compute: Callable[[], Scores]) -> None:
+        vars(self)["_compute"] = compute
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("id", "score"):
+            raise AttributeError(name)
+        scores = vars(self)["_compute"]()
+        vars(self).update(id=scores.id, score=scores.score, _compute=None)
+        return vars(self)[name]
+
+
 @dataclass(frozen=True, eq=False)
 class Output:
     logit: Tensor  # [Q]
@@ -37,3 +55,6 @@ class Output:
     events: Scores | None = None  # the model's own explanation
     nodes: Scores | None = None
     attention: Scores | None = None  # attention weights on events
+    kept: Scores | None = None  # positive for the events of SIG's causal subgraphs
+    #: The SIG paper's explanation: the attention on events, and that on nodes.
+    paper: tuple[Scores, Scores] | None = None

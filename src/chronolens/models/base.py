@@ -1,6 +1,6 @@
 """What every model declares, and what a link model must do."""
 
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from chronolens.graph import History, Links, Output, Queries
 from chronolens.graph.sets import distinct
+from chronolens.models.audit import guarded
 
 PASS_SIZE = 400  # pairs in one forward pass of `score_all`
 
@@ -18,13 +19,21 @@ class Model(nn.Module):
 
     #: The kinds of data that it runs on: "stream", "snapshots", "signals".
     accepts: ClassVar[frozenset[str]] = frozenset({"stream", "snapshots"})
-    #: What explainers can use: "edits" (it honours event weights), "self" (`Output.events`),
-    #: "attention" (`Output.attention`), "relevance" (it can be traced back to its inputs).
+    #: What explainers can use: "edits" (it follows edited histories), "self" (`Output.events`),
+    #: "attention" (`Output.attention`), "inputs" (gradients reach nodes at steps), "relevance"
+    #: (LRP can trace it back to those), "subgraphs" (it picks them, as SIG does).
     offers: ClassVar[frozenset[str]] = frozenset({"edits"})
     #: "time_order": batches must come in time order, in one process.
     #: "lookup": it is a table of the past, which published protocols freeze block by block.
     #: "periods": it sees completed periods only, so a stream is cut by `data.period`.
     traits: ClassVar[frozenset[str]] = frozenset()
+    #: What it was built from, which a checkpoint records.
+    arguments: tuple[tuple[Any, ...], dict[str, Any]]
+
+    def __new__(cls, *args: Any, **options: Any) -> Self:
+        model = super().__new__(cls)
+        vars(model)["arguments"] = (args, options)
+        return model
 
 
 class LinkModel(Model):
@@ -41,8 +50,12 @@ class LinkModel(Model):
     def __call__(self, queries: Queries, history: History) -> Output:
         if history.is_edited:
             queries = Queries.separate(queries.links)
-        output: Output = super().__call__(queries, history)
-        return output
+        # The tests hold the built-in models to the guard, which would make a GPU wait.
+        is_built_in = type(self).__module__.startswith("chronolens.")
+        if is_built_in or history.guard is not None or not len(queries):
+            output: Output = super().__call__(queries, history)
+            return output
+        return guarded(self, super().__call__, queries, history)
 
     def forward(self, queries: Queries, history: History) -> Output:
         raise NotImplementedError
