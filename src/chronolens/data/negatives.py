@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
-from chronolens.data.pairs import DistinctPairs, TrueEvents, pair_codes
+from chronolens.data.pairs import DistinctPairs, TrueEvents, distinct_nodes, pair_codes
 from chronolens.data.protocol import BLOCK
 from chronolens.graph import Links
 
@@ -86,7 +86,7 @@ class HistoricalPairs:
     def __init__(self, src: np.ndarray, dst: np.ndarray, time: np.ndarray) -> None:
         self.time = time
         self.pairs = DistinctPairs(src, dst, time)
-        self.sources, self.destinations = np.unique(src), np.unique(dst)
+        self.sources, self.destinations = distinct_nodes(src), distinct_nodes(dst)
 
     def draw(self, positives: Links, rng: Generator, since: float = -np.inf) -> Links:
         """[P] -> [P, 1]. Leaving out the pairs first seen before `since` makes them inductive."""

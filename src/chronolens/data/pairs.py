@@ -9,6 +9,14 @@ def pair_codes(src: np.ndarray, dst: np.ndarray) -> np.ndarray:
     return (src << 31) | dst
 
 
+def distinct_nodes(*nodes: np.ndarray) -> np.ndarray:
+    """Ascending, and without sorting the events."""
+    present = np.zeros(max(int(part.max()) for part in nodes) + 1, dtype=bool)
+    for part in nodes:
+        present[part] = True
+    return np.flatnonzero(present)
+
+
 class TrueEvents:
     """Tells whether (src, dst, time) happened."""
 

@@ -1,9 +1,11 @@
 """EdgeBank (Poursafaei et al. 2022): a pair will link if it has linked before."""
 
+import torch
 from torch import Tensor
 
 from chronolens.errors import require
 from chronolens.graph import DataSpec, Events, History, Output, Queries
+from chronolens.graph.meetings import meetings
 from chronolens.models.base import LinkModel
 
 CERTAIN = 10.0  # the logit of a remembered pair; a forgotten one has its negative
@@ -13,6 +15,7 @@ class EdgeBank(LinkModel):
     """Remembers the ordered pairs in the latest `memory` share of the earlier events."""
 
     traits = frozenset({"lookup"})
+    pairs_per_second = 1e8
 
     def __init__(self, spec: DataSpec, memory: float = 1.0, num_recent: int = 20) -> None:
         super().__init__()
@@ -23,14 +26,32 @@ class EdgeBank(LinkModel):
 
     def forward(self, queries: Queries, history: History) -> Output:
         events = self._meetings(queries, history)
-        # The cut is a time, so that events of one moment are kept or forgotten together.
-        earlier = history.index.count_before(queries.links.time)
-        oldest = history.stream.time[(earlier.double() * (1 - self.memory)).long()]
+        oldest = self._oldest(queries.links.time, history)
         remembered = history.stream.time[events.id] >= oldest[:, None]
         return Output(CERTAIN * (2 * (events.weight * remembered).amax(dim=1) - 1))
 
+    def score_all(
+        self,
+        src: Tensor,
+        time: Tensor,
+        destinations: Tensor,
+        history: History,
+        exhaustive: bool = False,
+    ) -> Tensor:
+        row, column, event = meetings(history.index, src, time, destinations)
+        remembered = history.stream.src[event] == src[row]
+        remembered &= history.stream.time[event] >= self._oldest(time, history)[row]
+        logit = torch.full((len(src), len(destinations)), -CERTAIN, device=src.device)
+        logit[row[remembered], column[remembered]] = CERTAIN
+        return logit
+
     def candidates(self, queries: Queries, history: History) -> Tensor:
         return self._meetings(queries, history).id
+
+    def _oldest(self, time: Tensor, history: History) -> Tensor:
+        """The cut is a time, so that events of one moment are kept or forgotten together."""
+        forgotten = (history.count_before(time).double() * (1 - self.memory)).long()
+        return history.stream.time[history.event_at(forgotten)]
 
     def _meetings(self, queries: Queries, history: History) -> Events:
         links = queries.links

@@ -5,4 +5,9 @@ check_negatives: true  # a random negative is never a true event of its time
 mean_over_blocks: false  # AP and AUC are pooled, or else averaged over blocks of 200 events
 held_out_nodes: 0.0  # this share of nodes loses its training events
 freeze_lookup: false  # model=edgebank sees only the events before the current block
-mrr_queries: 1000  # test events ranked for MRR; null for all, 0 for none
+new_nodes_apart: false  # events of new nodes are scored as a split of their own, as in DyGLib
+stored_rivals: false  # rank among the lists that came with data=tgb, rather than among everyone
+rank_queries: auto  # test events ranked among everyone: auto fits the model's speed; null is all
+val_rank_queries: auto  # the same for validation events
+mrr_queries: 1000  # test events ranked among 50 rivals for test/mrr; null for all, 0 for none
+sample_above: 250000  # AP and AUC of a longer split come from 50,000 of its events; null for never

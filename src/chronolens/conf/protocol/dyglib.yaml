@@ -6,3 +6,4 @@ check_negatives: false
 mean_over_blocks: true
 held_out_nodes: 0.1
 freeze_lookup: true
+new_nodes_apart: true

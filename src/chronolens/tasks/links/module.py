@@ -2,25 +2,35 @@
 
 from typing import Any, cast
 
+import pandas as pd
 import torch
 from torch import Tensor
 
-from chronolens.data.batches import Examples, LinkBatch
+from chronolens.data.batches import LinkBatch
+from chronolens.data.contests import Contests, queries_to_rank
 from chronolens.data.links import LinkData
 from chronolens.data.protocol import BLOCK
-from chronolens.graph import Links, Queries
-from chronolens.metrics import AveragePrecision, MeanReciprocalRank, RocAuc
+from chronolens.io.terminal import say
+from chronolens.metrics import AveragePrecision, RocAuc
 from chronolens.models.base import LinkModel
-from chronolens.models.edgebank import EdgeBank
 from chronolens.tasks.base import Task
+from chronolens.tasks.links.ranking import Ranks, rank
+from chronolens.tasks.links.rivals import Rivals
+from chronolens.tasks.links.scorecard import Scorecard
 
 
 class LinkPrediction(Task):
     monitor, mode, control = "val/ap", "max", "linked before"
     model: LinkModel
+    #: Set by testing: the best rules in words, under "overall" and "first_time".
+    rule_names: dict[str, str]
+    #: Set by testing: "ranks" has a row for each ranked event, and "rules" for each rule.
+    tables: dict[str, pd.DataFrame]
 
     def __init__(self, model: LinkModel, **settings: Any) -> None:
         super().__init__(model, **settings)
+        if "ranks" in model.traits:
+            self.monitor = "val/rank/mrr"
         self.val_ap, self.val_auc = AveragePrecision(), RocAuc()
         self._tested: dict[int, list[dict[str, Tensor]]] = {}
 
@@ -35,13 +45,17 @@ class LinkPrediction(Task):
 
     def validation_step(self, batch: LinkBatch, batch_idx: int) -> None:
         logit = self.model(batch.queries, batch.history).logit
+        by_block = self.data.protocol.mean_over_blocks
+        block = (batch.item // BLOCK).repeat_interleave(2) if by_block else None
         for metric in (self.val_ap, self.val_auc):
-            metric.update(logit, batch.labels.flatten(), self._blocks(batch.item))
+            metric.update(logit, batch.labels.flatten(), block)
 
     def on_validation_epoch_end(self) -> None:
         for name, metric in (("val/ap", self.val_ap), ("val/auc", self.val_auc)):
             self.log(name, metric.compute(), prog_bar=True, sync_dist=True)
             metric.reset()
+        if "ranks" in self.model.traits and not self.trainer.sanity_checking:
+            self._log_validation_ranks()
 
     def on_test_start(self) -> None:
         self._tested.clear()
@@ -54,57 +68,63 @@ class LinkPrediction(Task):
         )
 
     def on_test_epoch_end(self) -> None:
-        self.results = {}
-        for number, (part, examples) in enumerate(self.data.final_examples.items()):
-            batches = self._tested[number]
-            heads = {name: torch.cat([of[name] for of in batches]).cpu() for name in batches[0]}
-            logit = heads.pop("logit")  # [P, 1 + K]
-            if examples.real is not None:
-                self._rank("test", logit, examples.real)
-                self._rank("control", self._control(examples.links), examples.real)
-                continue
-            self._score_kinds(part, logit, examples)
-            if part == "test":
-                self._finish_test(logit, heads, examples)
+        at_most = self._events_within(self.trainer.limit_test_batches, self._tested[1])
+        card = Scorecard(self.data, Rivals.of(self.data, at_most))
+        for part in ("test", "val"):
+            if len(contests := self._contests(part, at_most)):
+                card.add_ranks(part, contests, self._rank(contests))
+        for number, (name, examples) in enumerate(self.data.final_examples.items()):
+            batches = self._tested.pop(number)
+            logits = {head: torch.cat([of[head] for of in batches]).cpu() for head in batches[0]}
+            card.add_logits(name, examples[: len(logits["logit"])], logits)
+        self.predictions = card.tables.pop("predictions")
+        self.results, self.tables, self.rule_names = card.figures, card.tables, card.rule_names
 
-    def _finish_test(self, logit: Tensor, heads: dict[str, Tensor], examples: Examples) -> None:
-        control = self._control(examples.links)
-        self._score_kinds("control", control, examples)
-        for name, head in heads.items():
-            self._score(f"test/head/{name}", head[:, :2])
-        for name, mask in self.data.subsets(examples.position).items():
-            if mask.any():
-                self._score(f"test/{name}", logit[mask, :2], pooled=True)
-                self._score(f"control/{name}", control[mask, :2], pooled=True)
-        columns = {"logit": logit, "probability": logit.sigmoid(), "control": control}
-        columns |= {f"head_{name}": head for name, head in heads.items()}
-        self.predictions = self.data.frame(examples).assign(
-            **{name: values.T.flatten().numpy() for name, values in columns.items()}
+    def predict_step(self, batch: LinkBatch, batch_idx: int) -> Tensor:
+        """[P, 2] the logits of each true event and of its random negative."""
+        return self.model(batch.queries, batch.history).logit.view_as(batch.labels)
+
+    def _log_validation_ranks(self) -> None:
+        batches = range(int(self.trainer.num_val_batches[0]))
+        contests = self._contests(
+            "val", self._events_within(self.trainer.limit_val_batches, batches)
         )
+        ranks = self._rank(contests[self.data.shard.rows])
+        first_time = ranks.first_time[~ranks.first_time.isnan()]
+        for name, values in (
+            ("val/rank/mrr", 1 / ranks.overall),
+            ("val/rank/first_time/hits@10", (first_time <= 10).double()),
+        ):
+            totals = torch.tensor([values.sum(), len(values)], device=self.device)
+            total, count = self.trainer.strategy.reduce(totals, reduce_op="sum")
+            if count:
+                self.log(name, total / count, prog_bar=name == self.monitor, sync_dist=True)
 
-    def _control(self, links: Links) -> Tensor:
-        """EdgeBank with every earlier event in its memory."""
-        edgebank, history = EdgeBank(self.data.spec, num_recent=1), self.data.past.history
-        return edgebank(Queries.separate(links.flatten()), history).logit.view(links.src.shape)
+    def _events_within(self, limit: float, batches: Any) -> int | None:
+        """The work outside the loaders follows the Trainer's limit on their batches."""
+        is_whole = isinstance(limit, float) and limit == 1
+        return None if is_whole else len(batches) * self.data.batch_size
 
-    def _rank(self, prefix: str, logit: Tensor, real: Tensor) -> None:
-        mrr = MeanReciprocalRank()
-        mrr.update(logit[:, 0], logit[:, 1:].masked_fill(~real, -torch.inf))
-        self.results[f"{prefix}/mrr"] = float(mrr.compute())
+    def _contests(self, part: str, at_most: int | None) -> Contests:
+        evaluation, protocol = self.data.evaluation, self.data.protocol
+        count = queries_to_rank(
+            part,
+            protocol,
+            seconds_each=len(evaluation.destinations) / self.model.pairs_per_second,
+            num_events=len(self.data.table),
+            is_monitored="ranks" in self.model.traits,
+        )
+        if part == "test" and count == 0 and protocol.rank_queries == "auto":
+            say(
+                f"Warning: ranking {len(evaluation.destinations):,} destinations would take this "
+                "model too long, so there is no test/rank/mrr. Set protocol.rank_queries to insist",
+                error=True,
+            )
+        return evaluation.contests(evaluation.drawn(part)[:count][:at_most])
 
-    def _score_kinds(self, prefix: str, logit: Tensor, examples: Examples) -> None:
-        for column, kind in enumerate(examples.kinds, start=1):
-            self._score(prefix if kind == "random" else f"{prefix}/{kind}", logit[:, [0, column]])
-
-    def _score(self, prefix: str, logit: Tensor, pooled: bool = False) -> None:
-        """`logit` is [P, 2]: each true event and its negative."""
-        labels = torch.tensor([1, 0]).repeat(len(logit))
-        blocks = None if pooled else self._blocks(torch.arange(len(logit)))
-        for name, metric in (("ap", AveragePrecision()), ("auc", RocAuc())):
-            metric.update(logit.flatten(), labels, blocks)
-            self.results[f"{prefix}/{name}"] = float(metric.compute())
-
-    def _blocks(self, item: Tensor) -> Tensor | None:
-        if not self.data.protocol.mean_over_blocks:
-            return None
-        return (item // BLOCK).repeat_interleave(2)
+    def _rank(self, contests: Contests) -> Ranks:
+        data, frozen = self.data, None
+        if data.is_frozen and len(contests):
+            starts = data.evaluation.block_starts(contests.position)
+            frozen = starts, data.training_history.to(self.device)
+        return rank(self.model, contests, data.past.history.to(self.device), frozen)

@@ -1,0 +1,171 @@
+"""A stream that is read, split by time and prepared on its training split."""
+
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from chronolens.data import shift as shifting
+from chronolens.data.base import TemporalData
+from chronolens.data.events import EventTable
+from chronolens.data.file_history import FileHistory
+from chronolens.data.generated.table import GeneratedTable
+from chronolens.data.negatives import RandomDestinations, RandomTimes, Sampler, as_links
+from chronolens.data.pairs import TrueEvents, distinct_nodes
+from chronolens.data.periods import checked_period, default_period
+from chronolens.data.preparation import Preparation, fit_spec
+from chronolens.data.protocol import Protocol
+from chronolens.data.splits import (
+    PARTS,
+    Split,
+    SplitOption,
+    check_split,
+    divide,
+    without_held_out_nodes,
+)
+from chronolens.errors import DataError, require
+from chronolens.graph import History, Links
+
+
+class SplitStream(TemporalData):
+    """`reader(**options).read()` gives the events. `traits` are the model's."""
+
+    kind = "stream"
+
+    def __init__(
+        self,
+        reader: Callable[..., Any],
+        *,
+        protocol: Protocol | None = None,
+        traits: frozenset[str] = frozenset(),
+        split: SplitOption = (0.7, 0.15, 0.15),
+        shift: float | None = None,
+        shift_training: bool = False,
+        landmarks: int = 0,
+        period: float | str | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__()
+        check_split(split)
+        require(0 <= (shift or 0) <= 1, "data.shift must be a share from 0 to 1")
+        require(shift or not shift_training, "data.shift_training needs data.shift")
+        require(0 <= landmarks <= 1000, "data.landmarks must be from 0 to 1000")
+        require(
+            not (landmarks and options.get("node_features")),
+            "data.landmarks stands in for data.node_features: choose one",
+        )
+        self.reader = reader(**options)
+        self.protocol = protocol or Protocol()
+        self.traits = traits
+        self.split_option, self.shift, self.shift_training = split, shift, shift_training
+        self.num_landmarks, self.period = landmarks, period
+        self._restored: Preparation | None = None
+
+    def load(self) -> None:
+        column = self.split_option if isinstance(self.split_option, str | int) else None
+        table = self.read(column)
+        self.table, self.digest, self.split = table, table.digest, self.divide(table)
+        self.warnings, keep = table.warnings, None
+        if self.period is not None and self.kind == "stream" and "periods" not in self.traits:
+            self.warnings += ("data.period has no effect: this model reads single events",)
+        if self.protocol.held_out_nodes:
+            keep = without_held_out_nodes(table, self.split, self.protocol.held_out_nodes)
+            self.split = replace(self.split, train=self.split.train[keep[self.split.train]])
+            if not len(self.split.train):
+                raise DataError(f"{table.name}: no training event is left without held-out nodes")
+        self.preparation = self._restored or Preparation.fit(
+            table, self.split.train, self.num_landmarks
+        )
+        self.past = self._past(None)
+        self.training_history = (self.past if keep is None else self._past(keep)).history
+        self.spec = fit_spec(
+            self.past.history.stream, table.time[self.split.train], table.schema.num_nodes
+        )
+        self.spec = replace(self.spec, period=self.fit_period(), bipartite=table.schema.bipartite)
+
+    def read(self, split_column: str | int | None) -> EventTable:
+        table: EventTable = self.reader.read(split_column)
+        return table
+
+    def fit_period(self) -> float | None:
+        if self.period is not None:
+            return checked_period(self.table, self.period)
+        if "periods" in self.traits:
+            return default_period(self.table.schema.clock, self.spec.span, self.spec.tick)
+        return None
+
+    def divide(self, table: EventTable) -> Split:
+        return divide(table, self.split_option, self.protocol.split_by)
+
+    def describe(self) -> list[tuple[str, str]]:
+        lines = self.table.describe()
+        for part in PARTS:
+            scored = self.scored(part)
+            first, last = self.table.frame(scored[[0, -1]])["time"]
+            lines.append((part, f"{len(scored):,} events, from {first} to {last}"))
+        if self.kind == "stream" and "periods" in self.traits and self.spec.period:
+            lines.append(("Period", self.table.schema.clock.describe(self.spec.period)))
+        if self.shift:
+            lines.append(
+                ("shift", f"{len(self.past.history.stream) - len(self.table.time):,} added events")
+            )
+        return lines
+
+    def save(self, folder: Path) -> dict[str, Any]:
+        self.table.schema.save(folder)
+        training_end = float(self.table.time[self.split.train[-1]])
+        return {"preparation": asdict(self.preparation), "training_end": training_end}
+
+    def restore(self, folder: Path, saved: dict[str, Any]) -> None:
+        self._restored = Preparation.from_dict(saved["preparation"])
+
+    def scored(self, part: str) -> np.ndarray:
+        """The positions of the events that are predicted; the others are only history."""
+        positions = self.split[part]
+        if isinstance(self.table, GeneratedTable) and self.table.scored is not None:
+            return positions[self.table.scored[positions]]
+        return positions
+
+    def links(self, positions: np.ndarray) -> Links:
+        return as_links(
+            self.table.src[positions], self.table.dst[positions], self.table.time[positions]
+        )
+
+    def sampler(self, part: str) -> Sampler:
+        """Random negatives: from the training split's nodes in training, else the stream's."""
+        table = self.table
+        if isinstance(table, GeneratedTable) and table.negatives_move_in_time:
+            return RandomTimes(*table.time[self.split[part][[0, -1]]])
+        among = self.split.train if part == "train" else slice(None)
+        pool = distinct_nodes(table.dst[among])
+        if self.protocol.negatives_from == "nodes":
+            pool = distinct_nodes(pool, table.src[among])
+        return RandomDestinations(pool, self.true_events if self.protocol.check_negatives else None)
+
+    def subsets(self, positions: np.ndarray) -> dict[str, np.ndarray]:
+        """Named masks of the events at `positions` that get figures of their own."""
+        src, dst, train = self.table.src, self.table.dst, self.split.train
+        seen = np.zeros(self.spec.num_nodes, dtype=bool)
+        seen[src[train]] = seen[dst[train]] = True
+        return {"new_node": ~(seen[src[positions]] & seen[dst[positions]])}
+
+    @cached_property
+    def true_events(self) -> TrueEvents:
+        return TrueEvents(self.table.src, self.table.dst, self.table.time)
+
+    @cached_property
+    def predicts_self_loops(self) -> bool:
+        return bool((self.table.src == self.table.dst).any())
+
+    def _past(self, keep: np.ndarray | None) -> FileHistory:
+        stream = self.preparation.stream(self.table, keep)
+        if not self.shift:
+            return FileHistory(History.of(stream), self.table)
+        train = self.split.train if keep is None else np.arange(len(self.split.train))
+        start = self.table.time[0 if self.shift_training else self.split.test[0]]
+        added = shifting.added_events(stream, train, self.table.schema.is_item, self.shift, start)
+        stream, position = shifting.merged(stream, added)
+        return FileHistory(History.of(stream), self.table, position)
