@@ -1,4 +1,4 @@
-"""AP, AUC and MRR as torchmetrics.
+"""AP, AUC and MRR as torchmetrics, and which way each figure is better.
 
 They collect raw logits and rank once. torchmetrics' own AP and AUROC put a sigmoid on each
 update, which merges large logits into ties.
@@ -7,7 +7,7 @@ update, which merges large logits into ties.
 import torch
 from torch import Tensor
 from torch.nn import functional as F
-from torchmetrics import Metric
+from torchmetrics import MeanAbsoluteError, MeanAbsolutePercentageError, MeanSquaredError, Metric
 from torchmetrics.utilities import dim_zero_cat
 
 
@@ -96,3 +96,22 @@ class MeanReciprocalRank(Metric):
 
     def compute(self) -> Tensor:
         return dim_zero_cat(self.reciprocals).mean()
+
+
+#: The metric behind each figure, by the last part of its key. A task of one's own may add to it.
+METRICS: dict[str, type[Metric]] = {
+    "ap": AveragePrecision,
+    "auc": RocAuc,
+    **dict.fromkeys(["mrr", "hits", "shortlist_recall"], MeanReciprocalRank),  # all follow the rank
+    "mae": MeanAbsoluteError,
+    "rmse": MeanSquaredError,
+    "mape": MeanAbsolutePercentageError,
+}
+
+
+def higher_is_better(key: str) -> bool | None:
+    """For a key such as "val/rank/hits@10"; None where neither way is known to be better."""
+    name = key.rpartition("/")[2].partition("@")[0]
+    if name.partition("_")[0] == "loss":
+        return False
+    return METRICS[name].higher_is_better if name in METRICS else None
