@@ -19,7 +19,8 @@ DEPARTMENTS = {
     "customers": "Sales Support Marketing Renewals Returns Press Events Alliances Pricing Demos",
     "product": "Design Research Mobile Web Platform Security Quality Analytics Releases Docs",
     "logistics": "Warehouse Shipping Customs Fleet Packing Stock Dispatch Repairs Assembly Safety",
-    "office": "Hiring Training Benefits Premises Reception Helpdesk Travel Catering Library Mailroom",
+    "office": "Hiring Training Benefits Premises Reception Helpdesk Travel "
+    "Catering Library Mailroom",
 }
 WEEKS, THREADS = 30, 1850
 MONDAY = pd.Timestamp("2024-01-08")

@@ -1,5 +1,6 @@
 """From the user's ids and times to links, and back."""
 
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,19 @@ from chronolens.data.readers.with_schema import QueryTable
 from chronolens.data.schema import Schema
 from chronolens.errors import require
 from chronolens.graph import Links
+from chronolens.io.clock import Clock
 
 
 def check_count(name: str, value: Any) -> None:
     require(
         isinstance(value, int | np.integer) and value >= 1, f"{name} must be a whole number from 1"
     )
+
+
+def length_of(horizon: Any, clock: Clock) -> float:
+    if isinstance(horizon, timedelta | np.timedelta64):
+        horizon = f"{pd.Timedelta(horizon).total_seconds()}s"
+    return clock.duration(horizon)
 
 
 def listed_ids(name: str, ids: Any) -> pd.Series:
@@ -40,7 +48,9 @@ def queries_about(table: EventTable, time: Any = None, **ends: pd.Series) -> pd.
     rows = max(map(len, ends.values()), default=1)
     filler = table.schema.node_ids(table.src[:1]), table.schema.node_ids(table.dst[:1])
     columns = {"src": filler[0].repeat(rows), "dst": filler[1].repeat(rows), "time": [time] * rows}
-    return pd.DataFrame({table.schema.columns[role].name: c for role, c in (columns | ends).items()})
+    return pd.DataFrame(
+        {table.schema.columns[role].name: c for role, c in (columns | ends).items()}
+    )
 
 
 def written_times(read: QueryTable, links: Links) -> np.ndarray:

@@ -50,6 +50,6 @@ class Background:
 
 
 def _shared_start(old: EventTable, new: EventTable) -> int:
-    """How many of the first events are the same rows."""
-    moved = np.append(old.row[: len(new)] != new.row[: len(old)], True)
-    return int(moved.argmax())
+    """How many of the first events are the same. An edge and its reverse share a row."""
+    moved = (old.row != new.row[: len(old)]) | (old.src != new.src[: len(old)])
+    return int(np.append(moved, True).argmax())

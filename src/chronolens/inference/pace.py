@@ -14,7 +14,7 @@ Step = TypeVar("Step")
 QUIET_SECONDS = 2  # work that ends sooner shows no bar
 
 
-class OutOfTime(ChronolensError):
+class TimeLimitError(ChronolensError):
     """An answer that cannot be given in part did not fit in its `time_limit`."""
 
 
@@ -41,11 +41,11 @@ class Pace:
                 yield step
 
     def all(self, steps: Sequence[Step], label: str) -> Iterator[Step]:
-        """Every step, or `OutOfTime`."""
+        """Every step, or `TimeLimitError`."""
         with _bar(steps, label) as bar:
             for step in bar:
                 if self.is_over:
-                    raise OutOfTime(f"{label} did not finish within time_limit")
+                    raise TimeLimitError(f"{label} did not finish within time_limit")
                 yield step
 
 

@@ -35,7 +35,7 @@ class Recommender:
             row, column, logit = _top(self._allowed(batch, self._scores(batch)), self.k)
             parts.append((row + start, self.destinations[column], logit))
         place, dst, logit = map(torch.cat, zip(*parts, strict=True))
-        return place.numpy(), dst.numpy(), logit
+        return place.numpy(), dst.numpy(), logit.float()
 
     def _scores(self, src: Tensor) -> Tensor:
         """[B, D]; -inf for a destination that was passed over."""
@@ -78,4 +78,8 @@ def _top(scores: Tensor, k: int) -> tuple[Tensor, Tensor, Tensor]:
     value = scores.numpy()[row, column]
     order = np.lexsort((-value, row))
     best = order[np.arange(len(row)) - row.searchsorted(row) < k]
-    return torch.from_numpy(row[best]), torch.from_numpy(column[best]), torch.from_numpy(value[best])
+    return (
+        torch.from_numpy(row[best]),
+        torch.from_numpy(column[best]),
+        torch.from_numpy(value[best]),
+    )

@@ -1,14 +1,16 @@
 """A finished run, ready to answer questions."""
 
+from collections.abc import Sequence
+from datetime import timedelta
 from functools import cached_property
 from importlib.resources import files
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import pandas as pd
 import torch
 
 from chronolens.data.base import TemporalData
+from chronolens.data.readers.input_file import Input
 from chronolens.data.readers.scan import unlogged_warnings
 from chronolens.errors import ConfigError, DataError, require
 from chronolens.explain.base import Explainer
@@ -18,6 +20,7 @@ from chronolens.explain.inputs.named_targets import NamedTargets
 from chronolens.explain.inputs.relevance import Collector
 from chronolens.explain.settings import StudySettings
 from chronolens.graph import DataSpec
+from chronolens.inference.chance.backtest import Backtest
 from chronolens.io.download import no_downloads
 from chronolens.models.base import Model
 from chronolens.store.config import composed
@@ -25,7 +28,9 @@ from chronolens.store.folder import RunFolder
 from chronolens.store.moved import relocated
 from chronolens.store.plan import Config, build_data, build_explainers, build_model, call
 
-Rows: TypeAlias = pd.DataFrame | str | Path
+Rows: TypeAlias = Input
+Events: TypeAlias = Rows | Sequence[Rows]  # several tables are one history
+Horizon: TypeAlias = str | float | timedelta  # such as "7d", or a number in the data's unit
 MAX_EXPLAINED = 100_000  # each query yields up to 2N rows
 _SECTIONS = (
     *("model", "data", "protocol", "negatives", "explainer", "explain"),
@@ -35,7 +40,8 @@ _SECTIONS = (
 
 class Run:
     """What `chronolens.load` returns. Tables are DataFrames or files, in the user's own ids and
-    times. `events` replaces the training file as the history, and may hold new nodes."""
+    times. `events` replaces the training file as the history, and may hold new nodes. Further
+    keywords, such as `date_format`, say how to read the tables, as `data.*` does in training."""
 
     def __init__(self, folder: RunFolder, device: str = "cpu") -> None:
         self.path = folder.path
@@ -45,18 +51,98 @@ class Run:
         self._spec, model = saved_model(folder, self.config)
         self._model: Any = model.to(self._device).eval()
 
-    def predict(self, queries: Rows, events: Rows | None = None) -> pd.DataFrame:
-        """The queries, with the model's answer to each."""
+    def predict(
+        self,
+        queries: Rows,
+        events: Events | None = None,
+        *,
+        horizon: Horizon | None = None,
+        **reading: Any,
+    ) -> pd.DataFrame:
+        """The queries, with the model's answer to each. With a `horizon`, also the `chance` that
+        each pair links within it."""
         raise NotImplementedError
 
     def recommend(
-        self, src: Any, time: Any = None, k: int = 10, events: Rows | None = None
+        self,
+        src: Any,
+        time: Any = None,
+        k: int = 10,
+        events: Events | None = None,
+        *,
+        candidates: Any = None,
+        new_only: bool = False,
+        shortlist: int | None = None,
+        exhaustive: bool = False,
+        time_limit: float | None = None,
+        **reading: Any,
     ) -> pd.DataFrame:
-        """The k likeliest destinations for `src` at `time`, which by default is now."""
-        raise ConfigError("Only a run that predicts links can recommend")
+        """The k likeliest destinations of one source or of many at `time`, which by default is now.
+
+        They are chosen among `candidates`, or else all known nodes; with `new_only`, among those
+        that the source has never met. `shortlist` scores only that many for each source, picked by
+        simple counts, and `exhaustive` stops a model from searching a large graph. After
+        `time_limit` seconds, the remaining sources are left out.
+        """
+        raise _links_only("recommend")
+
+    def outlook(
+        self,
+        horizon: Horizon,
+        time: Any = None,
+        k: int = 100,
+        *,
+        new_only: bool = False,
+        events: Events | None = None,
+        time_limit: float | None = None,
+        **reading: Any,
+    ) -> pd.DataFrame:
+        """The k pairs likeliest to link within `horizon` of `time`, with chances and reasons.
+
+        Raises `TimeLimitError` after `time_limit` seconds.
+        """
+        raise _links_only("give an outlook")
+
+    def backtest(
+        self,
+        horizon: Horizon,
+        since: Any = None,
+        k: int = 100,
+        *,
+        events: Events | None = None,
+        **reading: Any,
+    ) -> Backtest:
+        """How the chances would have done in each horizon from `since` on, or in the last eight."""
+        raise _links_only("backtest its chances")
+
+    def surprises(
+        self,
+        since: Any = None,
+        k: int = 20,
+        *,
+        events: Events | None = None,
+        time_limit: float | None = None,
+        **reading: Any,
+    ) -> pd.DataFrame:
+        """The k least expected events from `since` on. By default, it looks at the rows that
+        `with_events` last added, or else at the last 1,000 events. After `time_limit` seconds, the
+        earlier ones are left out."""
+        raise _links_only("look for surprises")
+
+    def with_events(self, new_rows: Events, **reading: Any) -> Self:
+        """A run whose history also holds these rows. This one and its folder stay as they are."""
+        raise _links_only("add events")
+
+    def cast(self, answers: pd.DataFrame, like: pd.DataFrame) -> pd.DataFrame:
+        """`answers` with ids and dates in the types that `like` has, so that the two merge."""
+        raise _links_only("cast its answers")
 
     def explain(
-        self, queries: Rows, explainer: str | None = None, events: Rows | None = None
+        self,
+        queries: Rows,
+        explainer: str | None = None,
+        events: Events | None = None,
+        **reading: Any,
     ) -> Explanation:
         """What led to each prediction, by the run's own explainer or the one that is named."""
         raise NotImplementedError
@@ -136,6 +222,10 @@ def saved_model(folder: RunFolder, config: Config) -> tuple[DataSpec, Model]:
         model = build_model(config, spec)
     folder.load_weights(model)
     return spec, model
+
+
+def _links_only(action: str) -> ConfigError:
+    return ConfigError(f"Only a run that predicts links can {action}")
 
 
 def _usable(device: str) -> torch.device:

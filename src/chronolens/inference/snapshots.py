@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cached_property
 
+import numpy as np
 import torch
 
 from chronolens.data.events import EventTable
@@ -11,7 +12,7 @@ from chronolens.data.periods import Gathering
 from chronolens.data.readers.with_schema import QueryTable
 from chronolens.graph import Links
 from chronolens.inference.links import LinkRun
-from chronolens.inference.run import Rows
+from chronolens.inference.run import Events, Rows
 
 
 class SnapshotRun(LinkRun):
@@ -20,10 +21,37 @@ class SnapshotRun(LinkRun):
         directed = self.config["data"]["directed"]
         return Gathering(self._spec.period, directed, self._spec.weight_feature)
 
-    def _events(self, events: Rows) -> EventTable:
+    @property
+    def _is_directed(self) -> bool:
+        return self._gathering.directed
+
+    def _events(self, events: Events) -> EventTable:
         return self._gathering(super()._events(events))
+
+    def _appended(self, table: EventTable, new_rows: Events) -> EventTable:
+        """New rows may join an old snapshot, so the snapshots are gathered afresh."""
+        return self._gathering(super()._appended(_as_read(table), new_rows))
 
     def _read(self, queries: Rows, past: FileHistory) -> tuple[QueryTable, Links, FileHistory]:
         read, links, past = super()._read(queries, past)
         time = torch.from_numpy(self._gathering.start_of(links.time.numpy()))
         return read, replace(links, time=time), past
+
+
+def _as_read(table: EventTable) -> EventTable:
+    """Undoes the gathering: each row once, at its own time."""
+    event = np.flatnonzero(np.diff(table.row, prepend=-1))
+    clock, time, written = table.schema.clock, table.time[event], table.written_time
+    if written is not None:
+        written = written.take(event)
+        time = clock.since_origin(clock.read(written))
+    return replace(
+        table,
+        src=table.src[event],
+        dst=table.dst[event],
+        time=time,
+        row=table.row[event],
+        features=table.features[event],
+        part=None,
+        written_time=written,
+    )

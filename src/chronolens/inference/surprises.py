@@ -24,7 +24,9 @@ def least_expected(
     positions = positions[np.sort(once)][::-1].copy()
     links = as_links(table.src[positions], table.dst[positions], table.time[positions])
     starts = pace.some(range(0, len(links), BATCH_SIZE), "Looking for surprises")
-    logit = torch.cat([torch.zeros(0), *(scorer.logits(links[at : at + BATCH_SIZE]) for at in starts)])
+    logit = torch.cat(
+        [torch.zeros(0), *(scorer.logits(links[at : at + BATCH_SIZE]) for at in starts)]
+    )
     worst = logit.argsort(stable=True)[:k]
     frame = table.frame(positions[worst.numpy()]).assign(
         surprise=F.softplus(-logit[worst]).numpy() / math.log(2),

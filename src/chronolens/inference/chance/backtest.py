@@ -6,12 +6,14 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
+from chronolens.errors import require
 from chronolens.inference.chance.model import Chances
 from chronolens.inference.chance.moment import Moment
 from chronolens.inference.chance.outlook import likeliest
 from chronolens.inference.chance.rival import PAST_HORIZONS, Counted, calibrated_count
 from chronolens.inference.pace import Pace
 
+PERIODS, MAX_PERIODS = 8, 1000
 DRAWS = 20_000  # of pairs that have met, and of others, to stand for all pairs
 
 
@@ -45,11 +47,9 @@ class Backtest:
         return f"{title}\n{self.summary.round(3)}"
 
 
-def backtest(
-    chances: Chances, times: np.ndarray, horizon: float, k: int, directed: bool = True
-) -> Backtest:
-    """`times` ascend, a horizon apart."""
-    ledger = chances.ledger
+def backtest(chances: Chances, since: float | None, now: float, horizon: float, k: int) -> Backtest:
+    """Each complete horizon from `since` on, or else the last few before `now`."""
+    ledger, times = chances.ledger, _starts(chances, since, now, horizon)
 
     @lru_cache(PAST_HORIZONS + 1)
     def counted(period: int) -> Counted:
@@ -57,23 +57,43 @@ def backtest(
 
     rows = []
     for period in Pace().all(range(len(times)), "Backtesting"):
-        *past, now = map(counted, range(period - PAST_HORIZONS, period + 1))
+        *past, tried = map(counted, range(period - PAST_HORIZONS, period + 1))
         past = [earlier for earlier in past if earlier.moment.count]
-        rows.append(_of_chances(chances, now, k, directed) | _of_count(now, past, k, directed))
+        rows.append(_of_chances(chances, tried, k) | _of_count(tried, past, k))
     periods = pd.DataFrame(rows)
+    if not ledger.directed:  # each link was counted from both ends
+        periods[periods.columns[~periods.columns.str.contains("top")]] /= 2
     periods.insert(0, "time", chances.clock.format(times))
     return Backtest(periods, k)
 
 
-def _of_chances(chances: Chances, now: Counted, k: int, directed: bool) -> dict[str, float]:
+def _starts(chances: Chances, since: float | None, now: float, horizon: float) -> np.ndarray:
+    if since is None:
+        times = now - horizon * np.arange(PERIODS, 0, -1)
+        chances.check(times[-1], horizon)
+        return np.array([time for time in times if chances.is_possible(time, horizon)])
+    chances.check(since, horizon)
+    periods = int((now - since) / horizon + 1e-9)
+    require(periods >= 1, "A backtest needs a whole horizon between `since` and the last event")
+    require(
+        periods <= MAX_PERIODS,
+        f"That is {periods:,} periods, and the limit is {MAX_PERIODS:,}: give a later `since`",
+    )
+    return since + horizon * np.arange(periods)
+
+
+def _of_chances(chances: Chances, now: Counted, k: int) -> dict[str, float]:
     moment, ledger = now.moment, chances.ledger
     hazard = chances.hazard(moment.time, now.horizon, Pace())
     event = moment.linking(moment.time + now.horizon)
     of_links = hazard.chance(ledger.src[event], ledger.dst[event], moment.time)
     src, dst = moment.draw(DRAWS, np.random.default_rng(1))
-    chance, weight = hazard.chance(src, dst, moment.time), 1 / moment.expected_draws(src, dst, DRAWS)
+    chance, weight = (
+        hazard.chance(src, dst, moment.time),
+        1 / moment.expected_draws(src, dst, DRAWS),
+    )
     unmet = ledger.last_meeting(src, dst, moment.count) < 0
-    *top, top_chance = likeliest(hazard, moment.time, k, False, directed, Pace())
+    *top, top_chance = likeliest(hazard, moment.time, k, False, Pace())
     return {
         "predicted": weight @ chance,
         "actual": len(event),
@@ -86,11 +106,11 @@ def _of_chances(chances: Chances, now: Counted, k: int, directed: bool) -> dict[
     }
 
 
-def _of_count(now: Counted, past: list[Counted], k: int, directed: bool) -> dict[str, float]:
+def _of_count(now: Counted, past: list[Counted], k: int) -> dict[str, float]:
     count, chance, of_strangers = calibrated_count(now, past)
     strangers, links = now.strangers
     src, dst, _ = now.moment.met
-    listed = np.flatnonzero((src <= dst) | directed)
+    listed = np.flatnonzero((src <= dst) | now.moment.ledger.directed)
     top = listed[np.argsort(-count[listed], kind="stable")[:k]]
     on_strangers = strangers * of_strangers**2 - 2 * links * of_strangers + links
     return {

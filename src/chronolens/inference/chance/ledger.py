@@ -33,7 +33,9 @@ class Groups:
     def next(self, owner: np.ndarray, count: int) -> np.ndarray:
         """Each owner's first event after the first `count`, or -1."""
         slot = self.keys.searchsorted(owner * self.stride + count)
-        found = (slot < len(self.keys)) & (self.keys.take(slot, mode="clip") // self.stride == owner)
+        found = (slot < len(self.keys)) & (
+            self.keys.take(slot, mode="clip") // self.stride == owner
+        )
         return np.where(found, self.events.take(slot, mode="clip"), -1)
 
     @cached_property
@@ -45,7 +47,13 @@ class Ledger:
     """An occasion is an ordered pair's first event of a day, so that a burst counts once."""
 
     def __init__(
-        self, src: np.ndarray, dst: np.ndarray, time: np.ndarray, scales: Scales, bipartite: bool = False, directed: bool = True
+        self,
+        src: np.ndarray,
+        dst: np.ndarray,
+        time: np.ndarray,
+        scales: Scales,
+        bipartite: bool = False,
+        directed: bool = True,
     ) -> None:
         """Without direction, every event must come with its reverse."""
         self.src, self.dst, self.time = src, dst, time
@@ -114,7 +122,9 @@ class Ledger:
 
     def _grouped(self, owner: np.ndarray, event: np.ndarray) -> Groups:
         stride = len(self.time) + 1
-        return Groups(np.sort(np.append(owner * stride + event, -2 * stride)), stride)  # never empty
+        return Groups(
+            np.sort(np.append(owner * stride + event, -2 * stride)), stride
+        )  # never empty
 
     def _of_both_ends(self, event: np.ndarray) -> Groups:
         return self._grouped(np.concatenate([self.src[event], self.dst[event]]), np.tile(event, 2))

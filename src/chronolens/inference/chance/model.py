@@ -92,7 +92,9 @@ class Chances:
 
     def is_possible(self, time: float, horizon: float) -> bool:
         events, length = self._history(time)
-        return events >= MIN_EVENTS and length >= MIN_HORIZONS * max(horizon, self.ledger.scales.day)
+        return events >= MIN_EVENTS and length >= MIN_HORIZONS * max(
+            horizon, self.ledger.scales.day
+        )
 
     def check(self, time: float, horizon: float) -> None:
         if not self.is_possible(time, horizon):
@@ -125,12 +127,14 @@ class Chances:
             examples = Examples.before(ledger, end, edges, pace)
             HazardNetwork.fit(examples, pace).save(folder / "hazard.npz")
 
-        return HazardNetwork.load(cached(["hazard", code_digest(package), *key], fit) / "hazard.npz")
+        return HazardNetwork.load(
+            cached(["hazard", code_digest(package), *key], fit) / "hazard.npz"
+        )
 
     def _level(
         self, network: HazardNetwork, day: float, edges: np.ndarray, edge: int
     ) -> np.ndarray:
-        """[2] the factors at which the latest complete horizons' predicted and actual links agree."""
+        """[2] the factors that make the latest complete horizons' predicted links the actual."""
         ledger, rng = self.ledger, np.random.default_rng(0)
         actual, parts = np.zeros(2), [(np.zeros(0), np.zeros(0), np.zeros(0, bool))]
         for back, say in enumerate(LEVEL_WEIGHTS, start=1):

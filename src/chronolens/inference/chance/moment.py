@@ -69,7 +69,9 @@ class Moment:
         as_src, as_dst = self.activity
         new_src, new_dst = _choice(as_src, size, rng), _choice(as_dst, size, rng)
         walks = self.ledger.walks(new_src[: size // 3], self.count)
-        new_dst[: len(walks)] = walks[np.arange(len(walks)), rng.integers(walks.shape[1], size=len(walks))]
+        new_dst[: len(walks)] = walks[
+            np.arange(len(walks)), rng.integers(walks.shape[1], size=len(walks))
+        ]
         new_src, new_dst = new_src[new_dst >= 0], new_dst[new_dst >= 0]
         unmet = self.ledger.last_meeting(new_src, new_dst, self.count) < 0
         return np.append(src[kept], new_src[unmet]), np.append(dst[kept], new_dst[unmet])
@@ -89,4 +91,6 @@ class Moment:
 def _choice(share: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
     """One draw from each of `size` equal slices of the shares, shuffled, which spreads them."""
     total = share.cumsum()
-    return total.searchsorted((rng.permutation(size) + rng.random(size)) / size * total[-1], "right")
+    return total.searchsorted(
+        (rng.permutation(size) + rng.random(size)) / size * total[-1], "right"
+    )

@@ -59,8 +59,14 @@ class Reasons:
             self._between(src, dst, a, b),
             self._between(dst, src, b, a),
             self._partners(src, dst, a, b),
-            [f"{_events(n)} {out} {id_} {self._lately}" for n, id_ in zip(sent[src], a, strict=True)],
-            [f"{_events(n)} {into} {id_} {self._lately}" for n, id_ in zip(received[dst], b, strict=True)],
+            [
+                f"{_events(n)} {out} {id_} {self._lately}"
+                for n, id_ in zip(sent[src], a, strict=True)
+            ],
+            [
+                f"{_events(n)} {into} {id_} {self._lately}"
+                for n, id_ in zip(received[dst], b, strict=True)
+            ],
         )
         return list(zip(*columns, strict=True))
 
