@@ -246,7 +246,7 @@ def test_bad_questions_are_refused(run, monkeypatch):
         (lambda: run.predict(one, TABLE.drop(columns="Kind")), DataError, "lacks features.*Kind"),
         (lambda: run.predict(one, TABLE.head(0)), DataError, "no (events|rows)"),
         (lambda: run.recommend("alice", k=0), ConfigError, "k must be"),
-        (lambda: run.recommend(["alice", "hub"]), ConfigError, "one source"),
+        (lambda: run.recommend("alice", [MIDDLE]), ConfigError, "one time"),
         (lambda: run.recommend(None), DataError, "empty"),
         (lambda: chronolens.load(run.path, "quantum"), ConfigError, "device='quantum'"),
     ]:

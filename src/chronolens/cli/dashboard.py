@@ -49,7 +49,10 @@ def workspace(project: str, entity: str, name: str) -> Any:
         return panels.BarPlot(title=title, metrics=list(keys))
 
     def beside_control(title: str, key: str) -> Any:
-        return bars(title, f"test/{key}", f"control/{key}")
+        return bars(title, f"test/{key}", f"rule/{key}", f"control/{key}")
+
+    def lead(title: str, key: str) -> Any:
+        return bars(title, f"lead/{key}/low", f"lead/{key}", f"lead/{key}/high")
 
     def beside_controls(title: str, explainer: str, measure: str) -> Any:
         return bars(title, *(f"explain/{n}/{measure}" for n in (explainer, "recent", "random")))
@@ -61,16 +64,28 @@ def workspace(project: str, entity: str, name: str) -> Any:
             lines("Loss", "train/loss"),
             lines("Terms of the loss", pattern="^train/loss_"),
             lines("Validation", "val/ap", "val/auc"),
+            lines("Validation, full ranking", "val/rank/mrr", "val/rank/first_time/hits@10"),
             lines("Events per second", "speed/train_events_per_s"),
+        ],
+        "Full ranking, beside the best rule": [
+            beside_control("MRR", "rank/mrr"),
+            beside_control("Hits@10", "rank/hits@10"),
+            beside_control("Hits@10 of first-time pairs", "rank/first_time/hits@10"),
+            lead("Lead in MRR, with its 95% interval", "rank/mrr"),
+            lead("Lead on first-time pairs, with its 95% interval", "rank/first_time/hits@10"),
         ],
         "Test, beside the control": [
             beside_control("AP", "ap"),
             beside_control("AUC", "auc"),
             beside_control("AP against earlier pairs", "historical/ap"),
-            bars("MRR", "test/mrr", "control/mrr"),
+            beside_control("MRR among 50 rivals", "mrr"),
             bars("SIG's heads", *(f"test/head/{h}/auc" for h in ("iid", "temporal", "structural"))),
         ],
         "Explanations": [
+            bars(
+                "Fall of the logit",
+                *(f"explain/{n}/fall@5" for n in ("self", "pair_first", "recent")),
+            ),
             curves("Fidelity against sparsity", "fidelity"),
             curves("Agreement against sparsity", "agreement"),
             beside_controls("Area under fidelity", "self", "aufsc"),
@@ -80,7 +95,7 @@ def workspace(project: str, entity: str, name: str) -> Any:
         ],
         "Snapshots and signals": [
             lines("Validation MAE", "val/mae"),
-            beside_control("MAE", "mae"),
+            bars("MAE", "test/mae", "control/mae"),
             curves("Change in the output", "change"),
             curves("Sparsity against threshold", "sparsity"),
             beside_controls("Stability (lower is better)", "lrp", "stability"),

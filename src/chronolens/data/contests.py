@@ -21,7 +21,7 @@ class RivalLists:
     """A list of rival destinations for each event of a table, as TGB stores them."""
 
     start: np.ndarray  # [E] into `nodes`
-    end: np.ndarray  # [E]
+    end: np.ndarray  # [E]; -1 for an event without a list
     nodes: np.ndarray
 
 

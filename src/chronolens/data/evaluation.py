@@ -17,6 +17,7 @@ from chronolens.data.pairs import distinct_nodes
 from chronolens.data.protocol import BLOCK, EVALUATION_SEED, SAMPLED_BLOCKS
 from chronolens.data.split_stream import SplitStream
 from chronolens.data.splits import PARTS
+from chronolens.errors import DataError
 from chronolens.graph import Links
 
 #: Each draw has a random stream of its own, numbered by its place here.
@@ -54,6 +55,10 @@ class Evaluation:
             sets["new_node"] = apart
         return sets
 
+    def is_sampled(self, part: str) -> bool:
+        limit = self.protocol.sample_above
+        return limit is not None and len(self.data.scored(part)) > limit
+
     def drawn(self, part: str) -> np.ndarray:
         """A split's events in a seeded order. A ranking takes the first, so samples are nested."""
         return _rng(part, "ranked").permutation(self.data.scored(part))
@@ -66,11 +71,23 @@ class Evaluation:
 
     @cached_property
     def destinations(self) -> Tensor:
-        return torch.from_numpy(distinct_nodes(self.table.dst))
+        listed = [self.rival_lists.nodes] if self.rival_lists else []
+        return torch.from_numpy(distinct_nodes(self.table.dst, *listed))
 
-    @property
+    @cached_property
     def rival_lists(self) -> RivalLists | None:
-        return getattr(self.table, "rival_lists", None) if self.protocol.stored_rivals else None
+        """Those that came with the data, if the protocol wants them."""
+        if not (self.protocol.stored_rivals and hasattr(self.data.reader, "rival_lists")):
+            return None
+        lists: RivalLists | None = self.data.reader.rival_lists(self.table)
+        later = np.concatenate([self.data.split.val, self.data.split.test])
+        if lists and len(unlisted := later[lists.end[later] < 0]):
+            raise DataError(
+                f"{self.table.name}: TGB's files of negatives lack {len(unlisted):,} validation or "
+                f"test events, such as data row {self.table.row[unlisted[0]]}. They go with TGB's "
+                "edge list and the default data.split. protocol.stored_rivals=false does without"
+            )
+        return lists
 
     def block_starts(self, positions: np.ndarray) -> Tensor:
         """The first time of the block of its split that holds each event."""
@@ -108,10 +125,10 @@ class Evaluation:
 
     def _affordable(self, part: str) -> np.ndarray:
         """Whole blocks, so that historical negatives and means over blocks keep their meaning."""
-        positions, limit = self.data.scored(part), self.protocol.sample_above
-        if limit is None or len(positions) <= limit:
+        positions = self.data.scored(part)
+        if not self.is_sampled(part):
             return positions
-        count = min(SAMPLED_BLOCKS, limit // BLOCK)
+        count = min(SAMPLED_BLOCKS, (self.protocol.sample_above or 0) // BLOCK)
         blocks = np.sort(_rng(part, "blocks").choice(len(positions) // BLOCK, count, replace=False))
         return positions[(blocks[:, None] * BLOCK + np.arange(BLOCK)).ravel()]
 

@@ -55,6 +55,18 @@ class LinkData(SplitStream):
     def evaluation(self) -> Evaluation:
         return Evaluation(self)
 
+    def describe(self) -> list[tuple[str, str]]:
+        lines = super().describe()
+        if self.evaluation.rival_lists:
+            lines.append(("Rivals", "each event's stored list, from TGB's files"))
+        elif self.protocol.stored_rivals:
+            lines.append(("Rivals", "all destinations: this data has no stored lists"))
+        sampled = [part for part in ("val", "test") if self.evaluation.is_sampled(part)]
+        if sampled:
+            count = len(self.examples(sampled[0]))
+            lines.append(("Sampled", f"AP and AUC use {count:,} events of {' and '.join(sampled)}"))
+        return lines
+
     def examples(self, part: str) -> Examples:
         return self.evaluation.examples(part)
 

@@ -16,7 +16,7 @@ from chronolens.data.pairs import DistinctPairs, TrueEvents
 from chronolens.data.periods import MAX_PERIODS, Gathering, checked_period
 from chronolens.data.readers.reader import check_column, check_switch
 from chronolens.data.splits import Split, SplitOption, are_counts, check_split, divide, first_steps
-from chronolens.errors import DataError, require
+from chronolens.errors import DataError, NoEffect, require
 from chronolens.graph import Links
 from chronolens.io.table import simplified
 
@@ -50,6 +50,13 @@ class SnapshotData(LinkData):
     `conf/data/base/snapshots.yaml` describes the options."""
 
     kind = "snapshots"
+    no_effect = (
+        NoEffect(
+            "data.window",
+            "this model reads single events, not a window of snapshots",
+            when=lambda options: "periods" not in options["traits"],
+        ),
+    )
 
     def __init__(
         self,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from chronolens.data.splits import (
     divide,
     without_held_out_nodes,
 )
-from chronolens.errors import DataError, require
+from chronolens.errors import DataError, NoEffect, require
 from chronolens.graph import History, Links
 
 
@@ -34,6 +34,28 @@ class SplitStream(TemporalData):
     """`reader(**options).read()` gives the events. `traits` are the model's."""
 
     kind = "stream"
+    no_effect: ClassVar[tuple[NoEffect, ...]] = (
+        NoEffect(
+            "protocol.freeze_lookup",
+            "it holds back only a model that is a table of the past, such as edgebank",
+            when=lambda options: "lookup" not in options["traits"],
+        ),
+        NoEffect(
+            "protocol.stored_rivals",
+            "only data=tgb comes with lists of rivals",
+            when=lambda options: options.get("data.name") != "tgb",
+        ),
+        NoEffect(
+            "protocol.split_by",
+            "data.split gives a column or two times, not shares",
+            when=lambda options: np.shape(options.get("data.split")) != (3,),
+        ),
+        NoEffect(
+            "protocol.negatives_from protocol.check_negatives",
+            "this data's negatives are the same pair at other times",
+            when=lambda options: options.get("data.name") == "hawkes",
+        ),
+    )
 
     def __init__(
         self,

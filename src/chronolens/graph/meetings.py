@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from chronolens.graph.index import EVENT_MASK, Index
+from chronolens.graph.queries import Links
 
 
 def events_of(index: Index, node: Tensor, start: Tensor, end: Tensor) -> tuple[Tensor, Tensor]:
@@ -37,6 +38,13 @@ def meetings(
     column = columns_of(partner, destinations)
     kept = (column >= 0).nonzero().squeeze(1)
     return row.take(kept), column.take(kept), event.take(kept)
+
+
+def asks_anew(links: Links) -> Tensor:
+    """Which of [Q] links differ from the one before in their source or their time."""
+    is_new = torch.ones_like(links.src, dtype=torch.bool)
+    is_new[1:] = (links.src.diff() != 0) | (links.time.diff() != 0)
+    return is_new
 
 
 def columns_of(node: Tensor, destinations: Tensor) -> Tensor:

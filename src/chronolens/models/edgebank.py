@@ -3,18 +3,23 @@
 import torch
 from torch import Tensor
 
-from chronolens.errors import require
+from chronolens.errors import NoEffect, require
 from chronolens.graph import DataSpec, Events, History, Output, Queries
 from chronolens.graph.meetings import meetings
 from chronolens.models.base import LinkModel
 
 CERTAIN = 10.0  # the logit of a remembered pair; a forgotten one has its negative
+READS_NO_FEATURES = NoEffect(
+    "data.features data.node_features data.landmarks data.weight",
+    "this model reads only who met whom, and when",
+)
 
 
 class EdgeBank(LinkModel):
     """Remembers the ordered pairs in the latest `memory` share of the earlier events."""
 
     traits = frozenset({"lookup"})
+    no_effect = (READS_NO_FEATURES,)
     pairs_per_second = 1e8
 
     def __init__(self, spec: DataSpec, memory: float = 1.0, num_recent: int = 20) -> None:

@@ -16,7 +16,7 @@ from chronolens.store.folder import RunFolder, making
 if TYPE_CHECKING:
     import pandas as pd
 
-    from chronolens.report.compare.settings import Result
+    from chronolens.report.compare.result import Result
     from chronolens.report.compare.table import ResultTable
 
 COMPARISON = "comparison"  # its folder, inside a sweep's
@@ -65,10 +65,11 @@ def compare(folders: dict[str, RunFolder], out: Path, metric: str | None = None)
     from matplotlib import rc_context
 
     from chronolens.io.write import write_table
+    from chronolens.report.compare.cautions import cautions
     from chronolens.report.compare.figures import STYLE, figures_of
     from chronolens.report.compare.settings import described, trials_of
     from chronolens.report.compare.table import as_markdown
-    from chronolens.report.compare.tables import cautions, every_run, tables_of
+    from chronolens.report.compare.tables import every_run, tables_of
 
     results = [_result(name, folder) for name, folder in folders.items()]
     trials = trials_of(results, metric)
@@ -114,18 +115,19 @@ def _show(table: "ResultTable") -> None:
 
 
 def _result(name: str, folder: RunFolder) -> "Result":
-    from chronolens.report.compare.settings import Result
+    from chronolens.report.compare.result import Result
 
     with folder.reading("run.json"):
-        data_hash = folder.manifest()["data_hash"]
+        manifest = folder.manifest()
+        data_hash, monitor = manifest["data_hash"], map(manifest.get, ("monitor", "mode"))
     config, metrics = flat(folder.config()), folder.metrics()
-    return Result(name, config, metrics, data_hash, partial(_predictions, folder))
+    return Result(name, config, metrics, data_hash, partial(_table, folder), *monitor)
 
 
-def _predictions(folder: RunFolder) -> "pd.DataFrame":
+def _table(folder: RunFolder, name: str) -> "pd.DataFrame":
     import pandas as pd
 
-    with folder.reading("predictions.parquet") as path:
+    with folder.reading(f"{name}.parquet") as path:
         return pd.read_parquet(path)
 
 

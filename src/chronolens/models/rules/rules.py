@@ -8,8 +8,9 @@ from torch import Tensor
 
 from chronolens.errors import require
 from chronolens.graph import DataSpec, Events, History, Links, Output, Queries
-from chronolens.graph.meetings import columns_of, meetings
+from chronolens.graph.meetings import asks_anew, columns_of, meetings
 from chronolens.models.base import LinkModel
+from chronolens.models.edgebank import READS_NO_FEATURES
 from chronolens.models.rules.arrivals import decayed_count, last_arrivals, levels
 
 TIE_BREAK = 1e-9  # the weight of a second key
@@ -22,6 +23,7 @@ class Rule(LinkModel):
 
     #: What a report calls it.
     words: ClassVar[str]
+    no_effect = (READS_NO_FEATURES,)
     pairs_per_second = 1e8
     num_recent = 20
     half_life: float | None = None
@@ -133,8 +135,11 @@ class SharedPartners(Popularity):
     words = "shared partners"
 
     def of_links(self, links: Links, history: History) -> Tensor:
-        end, strength = self._paths(links.src, links.time, history)
-        shared = (strength * (end == links.dst[:, None])).sum(1)
+        is_new = asks_anew(links) | history.is_edited  # a link's rivals share its paths
+        end, strength = self._paths(links.src[is_new], links.time[is_new], history)
+        row = is_new.cumsum(0) - 1
+        link, path = (end[row] == links.dst[:, None]).nonzero(as_tuple=True)
+        shared = strength.new_zeros(len(links)).index_add(0, link, strength[row[link], path])
         return self._with_paths(shared, super().of_links(links, history))
 
     def of_everyone(

@@ -1,5 +1,6 @@
 """Paired bootstrap intervals for the difference between two settings' test figures."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,11 +12,15 @@ from torch import Tensor
 
 from chronolens.data.protocol import BLOCK
 from chronolens.metrics import average_precision, roc_auc
-from chronolens.report.compare.settings import Result, Setting, Trial
+from chronolens.report.compare.result import Result, shared_ranks
+from chronolens.report.compare.settings import Setting, Trial
+from chronolens.tasks.links.estimates import rank_values
 
 RESAMPLES = 1000
 _CELLS = 2**19  # weights at a time, so that memory does not grow with the number of draws
 _RANKINGS = {"ap": average_precision, "auc": roc_auc}
+_IN_PREDICTIONS = re.compile(r"((historical|inductive)/)?(ap|auc)|mae|rmse")
+_IN_RANKS = re.compile(r"rank/(first_time/)?(mrr|hits@1|hits@10)")
 _QUERY = ["src", "dst", "time", "node", "step", "label", "target"]
 
 
@@ -42,17 +47,38 @@ def differences(trial: Trial) -> dict[Setting, Difference]:
 
     Every run is scored on the same draws, and a setting's seeds are averaged within each draw.
     """
-    if len(trial.settings) < 2:
-        return {}
-    best = trial.best
-    asked, base = _resampled(best, trial.metric)
-    found = {}
-    for setting in [setting for setting in trial.settings if setting is not best]:
-        queries, figures = _resampled(setting, trial.metric)
-        if len(asked | queries) == 1:
-            value, *draws = figures - base
-            found[setting] = Difference(value, *np.quantile(draws, [0.025, 0.975]))
-    return found
+    best, metric, gaps = trial.best, trial.metric, {}
+    others = [setting for setting in trial.settings if setting is not best]
+    if others and _IN_RANKS.fullmatch(metric):
+        gaps = {setting: _gap_in_ranks(setting, best, metric) for setting in others}
+    elif others and _IN_PREDICTIONS.fullmatch(metric):
+        asked, base = _resampled(best, metric)
+        for setting in others:
+            queries, figures = _resampled(setting, metric)
+            gaps[setting] = figures - base if len(asked | queries) == 1 else None
+    return {
+        setting: Difference(gap[0], *np.quantile(gap[1:], [0.025, 0.975]))
+        for setting, gap in gaps.items()
+        if gap is not None
+    }
+
+
+def has_intervals(metric: str) -> bool:
+    """Whether a run folder holds what it takes to compute the figure again."""
+    return bool(_IN_RANKS.fullmatch(metric) or _IN_PREDICTIONS.fullmatch(metric))
+
+
+def _gap_in_ranks(setting: Setting, best: Setting, metric: str) -> np.ndarray | None:
+    """On the events that both have ranked, and then on each draw of them."""
+    column = "first_time_rank" if "first_time" in metric else "rank"
+    tables = shared_ranks([*setting.runs, *best.runs], "test")
+    ranks = torch.tensor(np.stack([table[column].dropna() for table in tables]))
+    if not ranks.numel():
+        return None
+    values = rank_values(ranks)[metric.rpartition("/")[2]]
+    gap = values[: len(setting.runs)].mean(0) - values[len(setting.runs) :].mean(0)
+    rng = torch.Generator().manual_seed(0)
+    return _on_draws(len(gap), lambda weight: weight.double() @ gap / len(gap), rng)
 
 
 def _resampled(setting: Setting, metric: str) -> tuple[set[int], np.ndarray]:
@@ -75,7 +101,7 @@ def _on_draws(size: int, score: Callable[[Tensor], Tensor], rng: torch.Generator
 
 
 def _scored(run: Result, metric: str) -> _Scored:
-    rows = run.predictions()
+    rows = run.table("predictions")
     if "target" in rows:
         rows = rows.dropna(subset="target")
         parts = [_errors(rows, power=2 if metric == "rmse" else 1)]

@@ -15,14 +15,13 @@ from matplotlib.patches import Rectangle
 from chronolens.explain.events.controls import CONTROLS
 from chronolens.explain.plots.figure import CHOSEN, INK, MUTED
 from chronolens.report.compare.curves import curve_points
+from chronolens.report.compare.options import Labels, grouped
 from chronolens.report.compare.settings import (
     Estimate,
-    Labels,
     Setting,
     Trial,
     as_text,
     described,
-    grouped,
     is_number,
     one_line,
     order,
@@ -43,7 +42,8 @@ STYLE: Any = {
 }
 MAX_PANELS, MAX_LINES, MAX_ROWS = 24, 8, 40
 _SPEED = "speed/train_events_per_s"
-_DASHES = dict(zip(["control", *CONTROLS], cycle([":", "--"])))
+_DASHES = dict(zip(["control", *CONTROLS], cycle([":", "--"]))) | {"rule": "--", "pair_first": "-."}
+_X_NAMES = {"sparsity": "threshold", "fall": "events removed", "flipped": "events removed"}
 Point = tuple[Trial, Setting]
 
 
@@ -73,12 +73,15 @@ def _accuracy(trials: list[Trial]) -> Figure:
             (mean,), (spread,) = _unzipped([setting.estimate(key)])
             axes.errorbar(mean, row, xerr=spread, fmt="o", color=CHOSEN if setting is best else INK)
         axes.set_yticks(range(len(shown)), [_wrapped(described(one.named), 60) for one in shown])
-        if control := best.estimate(f"control/{trial.metric}"):
-            axes.axvline(control.mean, color=MUTED, linestyle=":")
+        for who in ("control", "rule"):
+            if rival := trial.rival(f"{who}/{trial.metric}"):
+                axes.axvline(rival.mean, color=MUTED, linestyle=_DASHES[who])
         some = f" ({len(shown)} of {len(trial.settings)})" * (len(shown) < len(trial.settings))
         axes.set(xlabel=key, ylim=(len(shown) - 0.5, -0.5), title=_wrapped(trial.title + some, 60))
         axes.grid(axis="y", alpha=0.25)
-    _caption(figure, "Red: the best on validation. Dotted: the control. Bars: one sd over seeds.")
+    ruled = any(trial.rival(f"rule/{trial.metric}") for trial in trials)
+    lines = "Dotted: the control. " + "Dashed: the best rule. " * ruled
+    _caption(figure, f"Red: the best on validation. {lines}Bars: one sd over seeds.")
     return figure
 
 
@@ -139,8 +142,9 @@ def _against(points: list[Point], key: str, numeric: list[str]) -> Figure:
             elif not is_choice:
                 at_x = {trial.labels[key]: trial for trial, _ in some}
                 xs = sorted(at_x, key=order)
-                controls = [at_x[x].best.estimate(f"control/{at_x[x].metric}") for x in xs]
-                _line(axes, legend, "control", [places[x] for x in xs], controls)
+                for who in ("control", "rule"):
+                    rivals = [at_x[x].rival(f"{who}/{at_x[x].metric}") for x in xs]
+                    _line(axes, legend, who, [places[x] for x in xs], rivals)
             axes.set(ylabel=measure, title=_title(dict(rest)))
     _legend(figure, legend)
     chosen_here = f" {', '.join(map(short, tuned))}: the best on validation at each point."
@@ -170,9 +174,13 @@ def _curves(trials: list[Trial]) -> Iterator[tuple[str, Figure]]:
                 if key != "explainer" and all(one.labels.get(key) == value for one in others)
             }
             for one in explainers:
-                estimates = [one.estimate(f"{measure}@{x}") for x in xs]
+                if one.labels["explainer"] == "search":  # it has a sample of its own
+                    continue
+                estimates = [
+                    one.estimate(f"{measure}@{x}") or one.estimate(f"{measure}@{x:g}") for x in xs
+                ]
                 _line(axes, legend, described(dict(_without(one.labels, [*shared]))), xs, estimates)
-            x_name = "threshold" if measure == "sparsity" else "sparsity: the share that is chosen"
+            x_name = _X_NAMES.get(measure, "sparsity: the share that is chosen")
             axes.set(
                 xlabel=x_name, ylabel=measure, xticks=xs, title=_title(_labels(point) | shared)
             )

@@ -1,39 +1,17 @@
 """Sorts runs into settings, whose runs differ only in their seed, and settings into trials, whose
 settings were tested on the same events."""
 
-import re
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import PurePath
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from chronolens.errors import require
-
-T = TypeVar("T")
-Labels = dict[str, Any]
-
-#: Options that say how a run is carried out, and not what it is.
-INCIDENTAL = re.compile(
-    r"logger\..*|compile|experiment"
-    r"|trainer\.(accelerator|devices|strategy|num_nodes|enable_.*|log_.*)"
-)
-#: Data options that change what a model is given, and not what it is tested on.
-_INPUTS = re.compile(r"data\.(batch_size|landmarks|features|node_features|period|window)")
-_FILES = ("data.path", "data.node_features", "data.graph")
-
-
-@dataclass(frozen=True, eq=False)
-class Result:
-    """A finished run."""
-
-    name: str
-    config: dict[str, Any]  # flat, with dotted names
-    metrics: dict[str, float]
-    data_hash: str
-    predictions: Callable[[], pd.DataFrame]
+from chronolens.metrics import higher_is_better
+from chronolens.report.compare.options import INCIDENTAL as INCIDENTAL
+from chronolens.report.compare.options import Labels, grouped, options_of, telling_keys
+from chronolens.report.compare.result import Result, on_one_validation_sample
 
 
 @dataclass(frozen=True)
@@ -80,14 +58,25 @@ class Trial:
     labels: Labels  # its data and protocol, as far as they differ between trials
     settings: list[Setting]
     metric: str  # such as "ap", which follows "val/" and "test/"
+    higher_is_better: bool
+
+    @property
+    def runs(self) -> list[Result]:
+        return [run for setting in self.settings for run in setting.runs]
 
     @property
     def title(self) -> str:
         return described(self.labels) or "plain" * bool(self.labels)
 
+    def rival(self, key: str) -> Estimate | None:
+        """A figure of the rule or the control, from the setting that ranked the most events."""
+        having = [one for one in (self.best, *self.settings) if one.estimate(key)]
+        most = max(having, key=lambda one: one.runs[0].num_ranked("test"), default=self.best)
+        return most.estimate(key)
+
     def best_of(self, settings: Iterable[Setting]) -> Setting:
         """On validation, by the mean over seeds."""
-        sign = -1 if self.metric.endswith(("mae", "rmse")) else 1
+        sign = 1 if self.higher_is_better else -1
 
         def merit(setting: Setting) -> float:
             found = setting.estimate(f"val/{self.metric}")
@@ -101,8 +90,8 @@ class Trial:
 
 
 def trials_of(results: Sequence[Result], metric: str | None = None) -> list[Trial]:
-    options = {result: _options(result) for result in results}
-    conditions, choices, of_explainers = _telling_keys(list(options.values()))
+    options = {result: options_of(result) for result in results}
+    conditions, choices, of_explainers = telling_keys(list(options.values()))
 
     def split(runs: Iterable[Result], keys: list[str]) -> list[tuple[Labels, list[Result]]]:
         found = grouped(runs, lambda run: tuple(options[run].get(key) for key in keys))
@@ -122,20 +111,15 @@ def trials_of(results: Sequence[Result], metric: str | None = None) -> list[Tria
         return found
 
     trials = []
-    for condition, tested in split(results, conditions):
+    for condition, given in split(results, conditions):
+        tested = on_one_validation_sample(given)
+        options |= {run: options[same] for run, same in zip(tested, given, strict=True)}
         settings = [
             Setting(labels, _one_per_seed(runs), explainers(runs))
             for labels, runs in split(tested, choices)
         ]
-        trials.append(Trial(condition, settings, _metric(tested[0], metric)))
+        trials.append(Trial(condition, settings, *_metric(tested, metric)))
     return trials
-
-
-def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> dict[Any, list[T]]:
-    groups: dict[Any, list[T]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return groups
 
 
 def is_number(value: Any) -> bool:
@@ -170,69 +154,10 @@ def described(labels: Labels) -> str:
     )
 
 
-def _options(result: Result) -> Labels:
-    options = {
-        key: f"[{', '.join(map(str, value))}]" if isinstance(value, list) else value
-        for key, value in result.config.items()
-        if not key.startswith("logger.")
-    }
-    for key in _FILES:  # a file may have moved: the hash tells whether it is the same
-        if options.get(key):
-            options[key] = PurePath(options[key]).name
-    names = {group: options.pop(f"{group}.name", None) for group in ("data", "protocol", "model")}
-    return options | {
-        "data": options.pop("data.path", None) or names["data"],
-        "protocol": names["protocol"],
-        "model": names["model"] or options["model._target_"].rpartition(".")[2],
-        "experiment": tuple(result.config.get("experiment") or ()),
-        "data.hash": result.data_hash[:8],
-    }
-
-
-def _telling_keys(runs: list[Labels]) -> tuple[list[str], list[str], list[str]]:
-    """The options that tell trials, settings and explainers apart. One that follows from the name
-    of the data, the model or the experiment is left out."""
-    shared = set(runs[0]["experiment"]).intersection(*(run["experiment"] for run in runs))
-    for run in runs:
-        run["experiment"] = "+".join(n for n in run["experiment"] if n not in shared) or None
-    keys = list(dict.fromkeys(key for run in runs for key in run if key != "data.hash"))
-
-    def varying(candidates: Iterable[str], within: list[str]) -> list[str]:
-        groups = grouped(runs, lambda run: tuple(map(run.get, within))).values()
-        return [
-            key
-            for key in candidates
-            if any(len({run.get(key) for run in group}) > 1 for group in groups)
-        ]
-
-    def under(*prefixes: str) -> list[str]:
-        return [key for key in keys if key.startswith(prefixes)]
-
-    tested = [key for key in under("data.", "protocol.") if not _INPUTS.fullmatch(key)]
-    conditions = varying(["data", "protocol"], [])
-    conditions += varying([key for key in tested if key != "protocol.mrr_queries"], conditions)
-    conditions += varying(["data.hash"], [*conditions, *filter(_INPUTS.fullmatch, keys)])
-
-    others = {"data", "protocol", "model", "seed", *tested, *under("explain", "stages.")}
-    chosen = [key for key in keys if key not in others and not INCIDENTAL.fullmatch(key)]
-    choices = varying(["model"], [])
-    if varying([*chosen, *under("stages.")], conditions + choices):
-        choices += varying(["experiment"], conditions + choices)
-    chosen.sort(key=lambda key: not key.startswith("model."))
-    choices += varying(chosen, conditions + choices)
-    choices += varying(under("stages."), conditions + choices)
-    incidental = [key for key in keys if INCIDENTAL.fullmatch(key) and key != "experiment"]
-    choices += varying(incidental, [*conditions, *choices, "seed", *under("explain")])
-
-    of_explainers = [
-        key for key in under("explain") if len({run[key] for run in runs if key in run}) > 1
-    ]
-    return conditions, choices, of_explainers
-
-
 def _one_per_seed(runs: list[Result]) -> list[Result]:
     """A sweep over explainers trains the same model again, which is no new evidence."""
-    return [same[0] for same in grouped(runs, lambda run: run.config["seed"]).values()]
+    repeats = grouped(runs, lambda run: run.config["seed"]).values()
+    return [max(same, key=lambda run: run.num_ranked("test")) for same in repeats]
 
 
 def _explainer_names(runs: list[Result]) -> list[str]:
@@ -246,11 +171,23 @@ def _estimate(runs: list[Result], key: str) -> Estimate | None:
     return Estimate.of([run.metrics[key] for run in runs if run.metrics.get(key) is not None])
 
 
-def _metric(run: Result, asked: str | None) -> str:
-    both = [
-        key[4:] for key in run.metrics if key[:4] == "val/" and f"test/{key[4:]}" in run.metrics
-    ]
-    require(both, f"{run.name} has no validation figure to choose by")
-    name = (asked or min(both, key=lambda key: key not in ("ap", "mae"))).removeprefix("test/")
-    require(name in both, f"{run.name} has no metric={name}: choose {', '.join(both)}")
-    return name
+def _metric(runs: list[Result], asked: str | None) -> tuple[str, bool]:
+    """The figure that decides, and whether higher is better. Every run must have it."""
+
+    def usable(run: Result) -> dict[str, bool]:
+        names = [key[4:] for key in run.metrics if key[:4] == "val/"]
+        ways = {name: higher_is_better(name) for name in names if f"test/{name}" in run.metrics}
+        if run.monitor and ways.get(run.monitor[4:], True) is None:  # a task of the user's
+            ways[run.monitor[4:]] = run.mode == "max"
+        return {name: way for name, way in ways.items() if way is not None}
+
+    found = [usable(run) for run in runs]
+    shared = [name for name in found[0] if all(name in of_run for of_run in found)]
+    require(shared, f"{runs[0].name} and its like share no validation figure to choose by")
+    monitored = {run.monitor[4:] for run in runs if run.monitor}
+    # AP is the monitor of a link model that has no other, so any other says more.
+    usual = min(shared, key=lambda key: (key not in monitored - {"ap"}, key not in ("ap", "mae")))
+    name = (asked or usual).removeprefix("test/")
+    for run, of_run in zip(runs, found, strict=True):
+        require(name in of_run, f"{run.name} has no metric={name}: choose {', '.join(shared)}")
+    return name, found[0][name]

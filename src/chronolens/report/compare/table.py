@@ -7,7 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from chronolens.report.compare.settings import Estimate, Labels, as_text, one_line, short
+from chronolens.report.compare.options import Labels
+from chronolens.report.compare.settings import Estimate, as_text, one_line, short
 
 _MARKDOWN = re.compile(r"([\\`*\[\]<>|&$~])|(?<![^\W_])(_)|(_)(?![^\W_])")
 _LATEX = str.maketrans(

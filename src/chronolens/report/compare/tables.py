@@ -4,48 +4,31 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from chronolens.report.compare.bootstrap import RESAMPLES, differences
-from chronolens.report.compare.settings import (
-    Estimate,
-    Explained,
-    Labels,
-    Result,
-    Setting,
-    Trial,
-    as_text,
-)
+from chronolens.report.compare.options import Labels
+from chronolens.report.compare.result import Result
+from chronolens.report.compare.settings import Estimate, Explained, Setting, Trial
 from chronolens.report.compare.table import ResultTable
 
 _SPREAD = "The mean, and over several seeds ± the standard deviation."
-_ALSO_SHOWN = ("test/ap", "test/auc", "test/historical/ap", "test/mrr", "test/mae", "test/rmse")
+_ALSO_SHOWN = (
+    *("test/rank/mrr", "rule/rank/mrr", "test/ap", "test/auc", "test/historical/ap", "test/mrr"),
+    *("test/mae", "test/rmse"),
+)
+_LEADS = ("rank/mrr", "rank/first_time/hits@10", "ap")
 _MEASURES = (
+    *("fall@5", "flipped@5", "first_time/fall@5", "num_links"),
     *("fidelity@0.2", "best_fidelity", "best_sparsity", "aufsc"),
     *("agreement@0.2", "change@0.1", "precision", "stability"),
 )
-_CONTROL = {"model": "(control)"}
+_RIVALS = {"rule": {"model": "(best rule)"}, "control": {"model": "(control)"}}
 
 
 def tables_of(trials: list[Trial]) -> list[ResultTable]:
     """Those that have something to show. The first holds the main result."""
-    tables = [_accuracy(trials), _differences(trials), _explainers(trials), _speed(trials)]
+    tables = [make(trials) for make in (_accuracy, _leads, _differences, _explainers, _speed)]
     if len(trials) > 1:
         tables += _side_by_side(trials)
     return [table for table in tables if table.figures]
-
-
-def cautions(trials: list[Trial], tables: list[ResultTable]) -> list[str]:
-    found = []
-    for key in trials[0].labels:
-        values = ", ".join(dict.fromkeys(as_text(trial.labels[key], "null") for trial in trials))
-        what = "the data's content" if key == "data.hash" else key
-        found.append(f"The runs differ in {what} ({values}), so each is compared on its own.")
-    for trial in trials:
-        seeds = {frozenset(run.config["seed"] for run in one.runs) for one in trial.settings}
-        if len(seeds) > 1:
-            found.append("The settings were not all run with the same seeds.")
-    paired = sum(len(table.rows) for table in tables if table.name == "differences")
-    if paired < sum(len(trial.settings) for trial in trials if len(trial.settings) > 1):
-        found.append("Some runs were tested on other queries than the best, and have no interval.")
-    return list(dict.fromkeys(found))
 
 
 def every_run(results: Sequence[Result], trials: list[Trial]) -> ResultTable:
@@ -65,7 +48,8 @@ def every_run(results: Sequence[Result], trials: list[Trial]) -> ResultTable:
 def _accuracy(trials: list[Trial]) -> ResultTable:
     rows, is_mixed = [], len({trial.metric for trial in trials}) > 1
     for trial in trials:
-        best, main = trial.best, [f"{part}/{trial.metric}" for part in ("val", "test", "control")]
+        best = trial.best
+        main = [f"{part}/{trial.metric}" for part in ("val", "test", "rule", "control")]
         columns = {key.partition("/")[0] if is_mixed else key: key for key in main}
         columns |= {key: key for key in _ALSO_SHOWN if key not in main}
         metric = {"metric": trial.metric} if is_mixed else {}
@@ -75,6 +59,34 @@ def _accuracy(trials: list[Trial]) -> ResultTable:
             figures = {"best": mark, **found, "seeds": len(setting.runs)}
             rows.append((trial.labels | setting.labels | metric, figures))
     return ResultTable("accuracy", "Accuracy", f"{_SPREAD} * marks the best on validation.", rows)
+
+
+def _leads(trials: list[Trial]) -> ResultTable:
+    rows = []
+    for trial in trials:
+        for name in dict.fromkeys([trial.metric, *_LEADS]):
+            for setting in trial.settings:
+                ends = [setting.estimate(f"lead/{name}/{end}") for end in ("low", "high")]
+                if not (ends[0] and ends[1]):
+                    continue
+                low, high = ends[0].mean, ends[1].mean
+                found = {
+                    part: setting.estimate(f"{part}/{name}") for part in ("test", "rule", "lead")
+                }
+                found |= {"low": Estimate(low), "high": Estimate(high)}
+                which = "first_time_events" if "first_time" in name else "events"
+                ranked = setting.estimate(f"ranked/{which}") if name[:5] == "rank/" else None
+                more = {"is": _verdict(low, high), "ranked": ranked and round(ranked.mean)}
+                rows.append((trial.labels | {"figure": name} | setting.named, found | more))
+    note = (
+        "Each model less the best simple rule, on the same events, with a paired 95% interval. "
+        "Its ends are means over the seeds."
+    )
+    return ResultTable("leads", "Lead over the rule", note, rows)
+
+
+def _verdict(low: float, high: float) -> str:
+    return "higher" if low > 0 else "lower" if high < 0 else "unclear"
 
 
 def _differences(trials: list[Trial]) -> ResultTable:
@@ -90,8 +102,7 @@ def _differences(trials: list[Trial]) -> ResultTable:
             )
         for setting, (value, low, high) in found.items():
             figures = {column: Estimate(value), "low": Estimate(low), "high": Estimate(high)}
-            verdict = "higher" if low > 0 else "lower" if high < 0 else "unclear"
-            rows.append((trial.labels | setting.labels, figures | {"is": verdict}))
+            rows.append((trial.labels | setting.labels, figures | {"is": _verdict(low, high)}))
     note = (
         f"Paired 95% intervals from {RESAMPLES:,} draws of the test set. They cover its sampling, "
         "and not the spread over seeds."
@@ -110,7 +121,9 @@ def _explainers(trials: list[Trial]) -> ResultTable:
         for setting in trial.settings
         for one in setting.explainers
     ]
-    note = f"{_SPREAD} Compare explainers on one model, beside recent and random."
+    note = f"{_SPREAD} Compare explainers on one model, beside the controls."
+    if any(labels["explainer"] == "search" for labels, _ in rows):
+        note += " search is the ceiling, on fewer links."
     return ResultTable("explainers", "Explainers", note, rows)
 
 
@@ -143,22 +156,22 @@ def _side_by_side(trials: list[Trial]) -> list[ResultTable]:
             for labels, cell in cells(trial):
                 row = rows.setdefault(tuple(labels.items()), {}) if cell else {}
                 row[trial.title] = cell
-        ordered = sorted(rows, key=lambda labels: dict(labels) == _CONTROL)
+        ordered = sorted(rows, key=lambda labels: dict(labels) in _RIVALS.values())
         return ResultTable(f"{name}_by_data", title, _SPREAD, [(dict(k), rows[k]) for k in ordered])
 
     def accuracy(metric: str) -> ResultTable:
         return across(
-            metric.replace("/", "_"),
+            metric.replace("/", "_").replace("@", "_"),
             f"test/{metric}",
             lambda trial: [
                 *((one.named, one.estimate(f"test/{metric}")) for one in trial.settings),
-                (_CONTROL, trial.best.estimate(f"control/{metric}")),
+                *((row, trial.rival(f"{who}/{metric}")) for who, row in _RIVALS.items()),
             ],
         )
 
     def explainers(measure: str, title: str = "", factor: float = 1) -> ResultTable:
         return across(
-            "explaining_time" if title else measure,
+            "explaining_time" if title else measure.replace("@", "_"),
             title or f"Explainers' {measure}",
             lambda trial: [
                 (setting.labels | one.labels, _scaled(one, measure, factor))
@@ -168,8 +181,8 @@ def _side_by_side(trials: list[Trial]) -> list[ResultTable]:
         )
 
     return [
-        *map(accuracy, dict.fromkeys([*(trial.metric for trial in trials), "auc"])),
-        *map(explainers, ("best_fidelity", "aufsc", "stability")),
+        *map(accuracy, dict.fromkeys([*(trial.metric for trial in trials), "rank/mrr", "auc"])),
+        *map(explainers, ("fall@5", "best_fidelity", "aufsc", "stability")),
         explainers("seconds_per_query", "Milliseconds per explained query", 1e3),
         across(
             "training_time",

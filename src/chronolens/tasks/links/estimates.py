@@ -46,9 +46,13 @@ class Estimate:
         return min(max(low, 0.0), share), max(min(high, 1.0), share)
 
 
+def rank_values(rank: Tensor) -> dict[str, Tensor]:
+    """What each event adds to each figure."""
+    return {"mrr": 1 / rank, "hits@1": (rank <= 1).double(), "hits@10": (rank <= 10).double()}
+
+
 def of_ranks(rank: Tensor) -> dict[str, Estimate]:
-    values = {"mrr": 1 / rank, "hits@1": rank <= 1, "hits@10": rank <= 10}
-    return {name: Estimate.mean(of) for name, of in values.items()}
+    return {name: Estimate.mean(values) for name, values in rank_values(rank).items()}
 
 
 def of_pairs(logit: Tensor, by_block: bool = False) -> dict[str, Estimate]:

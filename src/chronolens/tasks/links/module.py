@@ -24,7 +24,7 @@ class LinkPrediction(Task):
     model: LinkModel
     #: Set by testing: the best rules in words, under "overall" and "first_time".
     rule_names: dict[str, str]
-    #: Set by testing: "ranks" has a row for each ranked event, and "rules" for each rule.
+    #: Set by testing: "ranks" and "val_ranks" have a row for each ranked event, "rules" each rule.
     tables: dict[str, pd.DataFrame]
 
     def __init__(self, model: LinkModel, **settings: Any) -> None:

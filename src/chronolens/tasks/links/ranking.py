@@ -10,7 +10,7 @@ from torch import Tensor
 
 from chronolens.data.contests import Contests, RivalLists
 from chronolens.graph import History, Links, Queries
-from chronolens.graph.meetings import columns_of, events_of, meetings
+from chronolens.graph.meetings import asks_anew, columns_of, events_of, meetings
 from chronolens.io.terminal import say
 from chronolens.models.base import PASS_SIZE, LinkModel
 
@@ -74,8 +74,7 @@ def is_first_time(links: Links, history: History) -> Tensor:
 
 def _score_everyone(model: LinkModel, links: Links, among: Tensor, history: History) -> Tensor:
     """[B, D]. A source with several events at one time is scored once."""
-    is_new = torch.ones_like(links.src, dtype=torch.bool)
-    is_new[1:] = (links.src.diff() != 0) | (links.time.diff() != 0)
+    is_new = asks_anew(links)
     logit = model.score_all(links.src[is_new], links.time[is_new], among, history)
     return logit if is_new.all() else logit[is_new.cumsum(0) - 1]
 

@@ -54,6 +54,7 @@ class Scorecard:
         if part == "val":
             self._add({"val": rank_estimates(ranks), "rule/val": rank_estimates(by_rule)})
             self.figures |= {"ranked/val_events": len(contests), **recall(part, ranks)}
+            self.tables["val_ranks"] = self._rank_frame(contests, {"test": ranks, "rule": by_rule})
             return
         every = {"test": ranks, "rule": by_rule}
         every["control"] = cached_ranks(self.control, self.data, contests)
