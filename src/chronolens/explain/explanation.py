@@ -1,17 +1,20 @@
 """Why some predictions came out as they did, in the user's own ids and times."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from chronolens.errors import require
+from chronolens.errors import ConfigError, require
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from chronolens.explain.words.reasons import Reasons
+
+TEXT_BLOCK = 32  # queries whose reasons are worked out together, as more of them may be asked for
 COLUMNS = {
-    "events": ["query", "row", "src", "dst", "time", "score", "added"],
+    "events": ["query", "row", "src", "dst", "time", "score", "added", "kept"],
     "nodes": ["query", "node", "step", "feature", "score"],
 }
 
@@ -31,12 +34,30 @@ class Explanation:
     events: pd.DataFrame = field(default_factory=lambda: no_rows("events"))
     nodes: pd.DataFrame = field(default_factory=lambda: no_rows("nodes"))
     bipartite: bool = False  # then a source and a destination of one name are two nodes
+    #: For the rows of `queries`, in their order. They come from the model, not the explainer.
+    reasons: "Reasons | None" = None
 
-    def to_frame(self, kind: Literal["events", "nodes"] = "events") -> pd.DataFrame:
-        """The scored events, or the scored nodes, one row each."""
-        require(kind in COLUMNS, f"to_frame takes 'events' or 'nodes', not {kind!r}")
+    def to_frame(self, kind: str = "events") -> pd.DataFrame:
+        """The scored "events", the scored "nodes" or the "reasons", one row each."""
+        kinds = "'events' or 'nodes' for their scores, or 'reasons'"
+        require(kind in (*COLUMNS, "reasons"), f"to_frame takes {kinds}, not {kind!r}")
+        if kind == "reasons":
+            found = self._reasons().frame()
+            return found.assign(query=self.queries["query"].to_numpy()[found["query"]])
         frame: pd.DataFrame = getattr(self, kind)
-        return frame[COLUMNS[kind]].reset_index(drop=True)
+        columns = [name for name in dict.fromkeys([*COLUMNS[kind], "kept"]) if name in frame]
+        return frame[columns].reset_index(drop=True)
+
+    def to_text(self, query: int | None = None, *, verb: str = "linked to") -> str:
+        """Two to four sentences on one query, by default the first.
+
+        `verb` says what an event is, such as "wrote to" or "paid".
+        """
+        numbers, reasons = self.queries["query"].to_numpy(), self._reasons()
+        place = int((numbers == self.asked(query)["query"]).argmax())
+        start = place - place % TEXT_BLOCK
+        reasons.accounts(range(start, min(start + TEXT_BLOCK, len(numbers))))
+        return reasons.texts([place], verb)[0]
 
     def plot(self, query: int | None = None, sparsity: float = 0.2) -> "Figure":
         """One query's subgraph and timeline, with the top `sparsity` share of its events in colour.
@@ -57,6 +78,11 @@ class Explanation:
         some = ", ".join(map(str, numbers.head(5))) + ", ..." * (len(numbers) > 5)
         require(len(rows), f"Query {query!r} was not explained: choose one of {some}")
         return dict(rows.head(1).to_dict("records")[0])
+
+    def _reasons(self) -> "Reasons":
+        if self.reasons is None:
+            raise ConfigError("This explanation has no model to give its reasons: use run.explain")
+        return self.reasons
 
     def __repr__(self) -> str:
         return (

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from chronolens.explain.events.controls import CONTROLS
+from chronolens.explain.events.controls import EVENT_CONTROLS
 
 RESAMPLES = 1000
 
@@ -28,14 +28,15 @@ def margins(
 ) -> dict[str, float]:
     """Each explainer's lead over each control, with a paired 95% bootstrap interval."""
     found: dict[str, float] = {}
-    for name in [name for name in resampled if name not in CONTROLS]:
-        for control in CONTROLS:
-            for measure in measures:
+    controls = [name for name in resampled if name in EVENT_CONTROLS]
+    for name in [name for name in resampled if name not in controls]:
+        for control in controls:
+            for measure in [measure for measure in measures if measure in resampled[name]]:
                 lead = (
                     metrics[f"explain/{name}/{measure}"] - metrics[f"explain/{control}/{measure}"]
                 )
                 leads = resampled[name][measure] - resampled[control][measure]
-                low, high = np.quantile(leads.numpy(), [0.025, 0.975]).tolist()
+                low, high = np.nanquantile(leads.numpy(), [0.025, 0.975]).tolist()
                 key = f"explain/{name}/over_{control}/{measure}"
                 found |= {key: lead, f"{key}/low": low, f"{key}/high": high}
     return found

@@ -8,6 +8,7 @@ model:
   _target_: chronolens.models.sig.SIG
   num_recent: 50  # N
   num_hops: 1
+  exclude_self: true  # a further hop does not lead back to the node itself
   window: null  # T, in the file's unit (seconds for dates); null for the time of 2,000 events
   keep_ratio: 0.4
   width: 100

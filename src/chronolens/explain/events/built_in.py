@@ -1,9 +1,10 @@
-"""`explainer=self`: the explanation that a model gives with its prediction."""
+"""`explainer=self` and `sig_paper`: the explanations that a model gives with its prediction."""
 
 from torch import Tensor
 
 from chronolens.explain.base import Explainer
 from chronolens.explain.events.case import Case
+from chronolens.graph import Scores
 from chronolens.graph.sets import distinct
 
 
@@ -15,7 +16,23 @@ class OwnExplanation(Explainer):
         return case.output.events.of(case.candidates)
 
     def score_nodes(self, case: Case) -> tuple[Tensor, Tensor] | None:
-        if case.output.nodes is None:
-            return None
-        nodes = distinct(case.output.nodes.id)
-        return nodes, case.output.nodes.of(nodes)
+        return None if case.output.nodes is None else _totals(case.output.nodes)
+
+
+class PaperExplanation(Explainer):
+    """The SIG paper's: attention, which says where the model looked and not what it found."""
+
+    needs = frozenset({"subgraphs", "edits"})
+
+    def score(self, case: Case) -> Tensor:
+        assert case.output.paper is not None
+        return case.output.paper[0].of(case.candidates)
+
+    def score_nodes(self, case: Case) -> tuple[Tensor, Tensor]:
+        assert case.output.paper is not None
+        return _totals(case.output.paper[1])
+
+
+def _totals(scores: Scores) -> tuple[Tensor, Tensor]:
+    nodes = distinct(scores.id)
+    return nodes, scores.of(nodes)

@@ -1,5 +1,6 @@
 """A batch of predictions to explain, and the means to ask "what if?" about them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor
 
 from chronolens.graph import History, Links, Output, Queries
+from chronolens.graph.sets import find
 from chronolens.models.base import LinkModel
 
 PASS_SIZE = 512  # edited histories in one forward pass
@@ -32,6 +34,7 @@ class Case:
     links: Links  # [Q]
     candidates: Tensor  # [Q, C] distinct event ids, latest first, padded with -1
     seed: int = 0
+    removal: str = "mask"  # or "delete": how `without` and `only` remove events
 
     @classmethod
     def of(
@@ -41,9 +44,10 @@ class Case:
         links: Links,
         max_candidates: int | None = None,
         seed: int = 0,
+        removal: str = "mask",
     ) -> Self:
         candidates = model.candidates(Queries.of(links), history)[:, :max_candidates]
-        return cls(model, history, links, candidates, seed)
+        return cls(model, history, links, candidates, seed, removal)
 
     @property
     def real(self) -> Tensor:
@@ -54,6 +58,12 @@ class Case:
         """On the unedited history."""
         with torch.no_grad():
             return self.model(Queries.of(self.links), self.history)
+
+    @cached_property
+    def logit(self) -> Tensor:
+        """[Q] as in `output`, without holding on to all that the model's explanation needs."""
+        with torch.no_grad():
+            return self.model(Queries.of(self.links), self.history).logit.float()
 
     @property
     def decision(self) -> Tensor:
@@ -73,12 +83,41 @@ class Case:
     def logits(self, weight: Tensor, query: Tensor | None = None) -> Tensor:
         """[R] logits, row r giving the candidates of `query[r]` the weights `weight[r]`.
 
-        `query` must not descend, and by default is every query once.
+        A weight of 0 masks, whatever `removal` is. `query` must not descend, and by default is
+        every query once.
         """
+        return self._edited(
+            lambda rows, part: self.history.weighted(self.candidates[rows], part.float()),
+            weight,
+            query,
+        )
+
+    def without(self, events: Tensor, query: Tensor | None = None) -> Tensor:
+        """[R] logits, row r removing the ids `events[r]`, padded with -1, for `query[r]`."""
+        if self.removal == "delete":
+            return self._edited(lambda _, part: self.history.without(part), events, query)
+        return self._edited(
+            lambda _, part: self.history.weighted(part, torch.zeros_like(part).float()),
+            events,
+            query,
+        )
+
+    def only(self, events: Tensor, query: Tensor | None = None) -> Tensor:
+        """As `without`, but keeping `events[r]`. Deletion drops all other events, and masking
+        hides the other candidates."""
+        if self.removal == "delete":
+            return self._edited(lambda _, part: self.history.only(part), events, query)
+        candidates = self.candidates if query is None else self.candidates[query]
+        return self.logits(find(candidates, events)[1], query)
+
+    def _edited(
+        self, edit: Callable[[Tensor, Tensor], History], rows: Tensor, query: Tensor | None
+    ) -> Tensor:
         if query is None:
-            query = torch.arange(len(self.links), device=weight.device)
-        parts = []
-        for rows, weights in zip(query.split(PASS_SIZE), weight.split(PASS_SIZE), strict=True):
-            history = self.history.weighted(self.candidates[rows], weights.float())
-            parts.append(self.model(Queries.separate(self.links[rows]), history).logit.float())
+            query = torch.arange(len(self.links), device=rows.device)
+        parts = [rows.new_zeros(0, dtype=torch.float32)]
+        for start in range(0, len(query), PASS_SIZE):
+            asked, part = query[start : start + PASS_SIZE], rows[start : start + PASS_SIZE]
+            output = self.model(Queries.separate(self.links[asked]), edit(asked, part))
+            parts.append(output.logit.float())
         return torch.cat(parts)

@@ -1,6 +1,7 @@
 """Measures of whether a ranking of events is true to the model."""
 
 from dataclasses import dataclass
+from math import ceil
 from typing import Self
 
 import torch
@@ -36,14 +37,20 @@ class Ablations:
 
     @classmethod
     @torch.no_grad()
-    def of(cls, case: Case, rank: Tensor) -> Self:
-        chosen = torch.stack([explanation_at(rank, case.real, s) for s in SPARSITIES], dim=1)
-        weight = torch.cat([~chosen, chosen[:, :-1]], dim=1)  # keeping all is the full history
-        query = torch.arange(len(rank), device=rank.device).repeat_interleave(weight.shape[1])
-        logits = case.logits(weight.flatten(0, 1), query).view(len(rank), -1).cpu()
-        full = case.output.logit.float().cpu()
-        without, only = logits.split(len(SPARSITIES), dim=1)
-        return cls(full, without, torch.cat([only, full[:, None]], dim=1))
+    def of(cls, case: Case, rank: Tensor, other: Self | None = None) -> Self:
+        """`other` is any ranking's result for this case. At sparsity 1 all rankings agree."""
+        sparsities = SPARSITIES if other is None else SPARSITIES[:-1]
+        ranked, without, only = case.candidates.gather(1, rank.argsort(dim=1)), [], []
+        place = torch.arange(ranked.shape[1], device=ranked.device)
+        for sparsity in sparsities:
+            chosen = ranked.masked_fill(~explanation_at(place, case.real, sparsity), -1)
+            chosen = chosen[:, : ceil(sparsity * ranked.shape[1])]
+            without.append(case.without(chosen).cpu())
+            only.append(case.only(chosen).cpu())
+        if other is not None:
+            without.append(other.without[:, -1])
+            only.append(other.only[:, -1])
+        return cls(case.logit.cpu(), torch.stack(without, dim=1), torch.stack(only, dim=1))
 
     @classmethod
     def cat(cls, parts: list[Self]) -> Self:

@@ -16,8 +16,6 @@ class PerturbOne(Explainer):
     def score(self, case: Case) -> Tensor:
         score = torch.zeros_like(case.candidates, dtype=torch.float32)
         query, slot = case.real.nonzero(as_tuple=True)
-        if len(query):
-            others = torch.arange(score.shape[1], device=slot.device) != slot[:, None]
-            moved = case.output.logit[query] - case.logits(others, query)
-            score[query, slot] = case.decision[query] * moved
+        moved = case.output.logit[query] - case.without(case.candidates[query, slot, None], query)
+        score[query, slot] = case.decision[query] * moved
         return score

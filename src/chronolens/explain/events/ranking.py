@@ -1,6 +1,7 @@
 """Running an explainer over any number of link queries."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from time import perf_counter
 from typing import Self
 
@@ -14,10 +15,12 @@ from chronolens.explain.base import Explainer
 from chronolens.explain.events.case import Case
 from chronolens.explain.events.faithfulness import ranks
 from chronolens.explain.explanation import Explanation, no_rows
+from chronolens.explain.progress import progress
 from chronolens.graph import History, Links
+from chronolens.io.clock import Clock
 from chronolens.models.base import LinkModel
 
-CASE_SIZE = 500  # queries in a case
+CASE_SIZE = 250  # queries in a case, which is also a step of the progress
 
 
 def cases_of(
@@ -26,11 +29,12 @@ def cases_of(
     links: Links,
     max_candidates: int | None = None,
     seed: int = 0,
+    removal: str = "mask",
 ) -> list[Case]:
     """`links` are [Q], in time order; `history` is on the model's device."""
     links = links.to(history.stream.time.device)
     return [
-        Case.of(model, history, links[start : start + CASE_SIZE], max_candidates, seed)
+        Case.of(model, history, links[start : start + CASE_SIZE], max_candidates, seed, removal)
         for start in range(0, len(links), CASE_SIZE)
     ]
 
@@ -44,26 +48,34 @@ class Ranking:
     scores: Tensor  # likewise
     nodes: tuple[Tensor, Tensor] | None
     seconds: float  # with the forward pass, where the explainer needs it
+    #: Whether each event, and each node, is in the causal subgraph of a model that picks one.
+    kept: Tensor | None = None
+    kept_nodes: Tensor | None = None
 
     @classmethod
-    def of(cls, explainer: Explainer, cases: list[Case]) -> Self:
-        rank, events, scores, nodes = [], [], [], []
+    def of(cls, explainer: Explainer, cases: list[Case], label: str = "Explaining") -> Self:
+        rank, events, scores, nodes, kept, kept_nodes = [], [], [], [], [], []
         seconds = 0.0
-        for case in map(replace, cases):  # a fresh case has not yet run the model
+        for case in map(replace, progress(cases, label)):  # a fresh one has not yet run the model
             start = perf_counter()
             score = explainer.score(case).detach()
             on_host = score.double().cpu()
             seconds += perf_counter() - start
             rank.append(ranks(score, case.real, case.noise(purpose=0)))
-            order = rank[-1].argsort(dim=1).cpu()
-            events.append(case.candidates.cpu().gather(1, order))
-            scores.append(on_host.gather(1, order))
+            order = rank[-1].argsort(dim=1)
+            events.append(case.candidates.gather(1, order))
+            scores.append(on_host.gather(1, order.cpu()))
             if (scored := explainer.score_nodes(case)) is not None:
                 nodes.append(scored)
+            if "subgraphs" in case.model.offers and case.output.kept is not None:
+                kept.append(case.output.kept[0].of(events[-1]))
+                if scored is not None:
+                    kept_nodes.append(case.output.kept[1].of(scored[0]))
         on_nodes = None
         if nodes:
             on_nodes = (_stacked([ids for ids, _ in nodes]), _stacked([of for _, of in nodes]))
-        return cls(rank, _stacked(events), _stacked(scores), on_nodes, seconds)
+        masks = [_stacked(parts) > 0 if parts else None for parts in (kept, kept_nodes)]
+        return cls(rank, _stacked(events), _stacked(scores), on_nodes, seconds, *masks)
 
     def explanation(
         self, name: str, past: FileHistory, time: Tensor, queries: pd.DataFrame
@@ -77,7 +89,8 @@ class Ranking:
             query=number[row],
             score=self.scores.numpy()[row, slot],
             age=age,
-            age_label=[schema.clock.describe(value) for value in age.tolist()],
+            age_label=_labels(age, schema.clock),
+            kept=_kept(self.kept, row, slot),
         )
         nodes = no_rows("nodes")
         if self.nodes is not None:
@@ -90,6 +103,7 @@ class Ranking:
                     "step": None,
                     "feature": None,
                     "score": scores[row, slot],
+                    "kept": _kept(self.kept_nodes, row, slot),
                 }
             ).sort_values(["query", "score"], ascending=[True, False], ignore_index=True)
         return Explanation(
@@ -99,6 +113,27 @@ class Ranking:
             nodes,
             schema.bipartite,
         )
+
+
+def _kept(mask: Tensor | None, row: np.ndarray, slot: np.ndarray) -> pd.arrays.BooleanArray:
+    """Missing where the model picks no subgraph."""
+    kept = np.zeros(len(row), dtype=bool) if mask is None else mask.numpy()[row, slot]
+    return pd.arrays.BooleanArray(kept, np.full(len(row), mask is None))
+
+
+def _labels(age: np.ndarray, clock: Clock) -> np.ndarray:
+    """Ages between two of one label have it too, so few of them need describing."""
+    ascending, place = np.unique(age, return_inverse=True)
+    labels = np.empty(len(ascending), dtype=object)
+    describe = cache(lambda index: clock.describe(float(ascending[index])))
+    spans = [(0, len(labels) - 1)] if len(labels) else []
+    while spans:
+        first, last = spans.pop()
+        if describe(first) == describe(last):
+            labels[first : last + 1] = describe(first)
+        else:
+            spans += [(first, (first + last) // 2), ((first + last) // 2 + 1, last)]
+    return labels[place]
 
 
 def _stacked(parts: list[Tensor]) -> Tensor:

@@ -1,7 +1,9 @@
 """Explains a sample of a split's link predictions by their events, and tests the explanations."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
+from math import ceil
 from time import perf_counter
 
 import numpy as np
@@ -11,16 +13,20 @@ from torch import Tensor
 from chronolens.data.links import LinkData
 from chronolens.explain.base import Explainer
 from chronolens.explain.events.case import Case
-from chronolens.explain.events.controls import CONTROLS
+from chronolens.explain.events.controls import EVENT_CONTROLS
 from chronolens.explain.events.faithfulness import Ablations, cause_precision
+from chronolens.explain.events.falls import Falls
 from chronolens.explain.events.ranking import Ranking, cases_of
 from chronolens.explain.explanation import Findings
 from chronolens.explain.margins import bootstrap, margins
+from chronolens.explain.progress import progress
 from chronolens.explain.settings import StudySettings
+from chronolens.explain.words.reasons import Reasons
 from chronolens.graph import History, Links
 from chronolens.models.base import LinkModel
 
-MARGINS = ("fidelity@0.2", "agreement@0.2", "aufsc")
+MARGINS = ("fidelity@0.2", "agreement@0.2", "aufsc", "fall@5", "first_time/fall@5")
+MAX_SEARCHED = 1000  # links of each group
 
 
 def study_events(
@@ -36,37 +42,60 @@ def study_events(
     order = links.time.argsort(stable=True)
     links, group, label = links[order], order // 2, order % 2 == 0
     history = data.past.history.to(device)
-    cases = cases_of(model, history, links, settings.max_candidates, data.seed)
+    cases = cases_of(model, history, links, settings.max_candidates, data.seed, settings.removal)
 
     start = perf_counter()
-    logit = torch.cat([case.output.logit.float().cpu() for case in cases])
+    logit = torch.cat([case.logit.cpu() for case in cases])
     metrics = {"speed/predict_seconds_per_query": (perf_counter() - start) / len(links)}
     # predictions.parquet lists all true events, then their random negatives.
     number = item[group] + len(examples.links) * ~label.numpy()
     queries = data.frame(examples).iloc[number].drop(columns="kind")
     queries = queries.assign(logit=logit.numpy(), probability=logit.sigmoid().numpy())
+    snapshot = data.spec.period if data.kind == "snapshots" else None
+    reasons = Reasons(model, data.past, links[number.argsort()], snapshot)
+
+    met = data.past.history.between(links.src, links.dst, links.time, 1).real[:, 0]
+    predicted = {"": logit > 0, "first_time/": (logit > 0) & ~met}
+    searched = _searched(predicted, min(ceil(settings.search_share * len(item)), MAX_SEARCHED))
+    groups = predicted | {f"beside_search/{prefix}": mask for prefix, mask in searched.items()}
+    once = torch.ones(1, len(label))
 
     def training_cases(count: int) -> list[Case]:
         training = data.examples("train").links
         return sample_cases(model, data.training_history.to(device), training, count, settings)
 
     explanations, resampled = {}, {}
-    for name, explainer in {**explainers, **CONTROLS}.items():
+    parts: list[Ablations | None] = [None] * len(cases)
+    for name, explainer in {**explainers, **EVENT_CONTROLS}.items():
         torch.default_generator.manual_seed(data.seed)  # whichever explainers came before
         explainer.fit(training_cases)
-        ranking = Ranking.of(explainer, cases)
-        explanations[name] = ranking.explanation(name, data.past, links.time, queries)
-        ablations = Ablations.cat(list(map(Ablations.of, cases, ranking.rank)))
-        found = ablations.measures(label, torch.ones(1, len(label)))
+        ranking = Ranking.of(explainer, cases, f"Explaining by {name}")
+        why = ranking.explanation(name, data.past, links.time, queries)
+        explanations[name] = replace(why, reasons=reasons)
+        steps = progress(list(zip(cases, ranking.rank, parts, strict=True)), f"Measuring {name}")
+        measured = [(Ablations.of(*step), Falls.of(*step[:2])) for step in steps]
+        parts = [part for part, _ in measured]
+        ablations = Ablations.cat([part for part, _ in measured])
+        falls = Falls.cat([part for _, part in measured])
+        found = ablations.measures(label, once) | falls.measures(groups, once) | _sizes(predicted)
         found["seconds_per_query"] = torch.tensor(ranking.seconds / len(links))
         found |= _precision(ranking.events[label], examples.position[item[group[label]]], data)
         metrics |= {f"explain/{name}/{key}": float(value) for key, value in found.items()}
         resampled[name] = bootstrap(partial(ablations.measures, label), group)
+        resampled[name] |= bootstrap(partial(falls.measures, predicted), group)
     metrics |= margins(metrics, resampled, MARGINS)
-    caveat = model.partial_removal and f"Fidelity is partial: {model.partial_removal}"
-    if not caveat and data.preparation.landmarks is not None:
-        caveat = "Fidelity is partial: removing an event does not change the landmark distances."
-    return Findings(metrics, explanations, caveat)
+    if searched[""].any():
+        found = _search(cases, searched).measures(searched, once) | _sizes(searched)
+        metrics |= {f"explain/search/{key}": float(value) for key, value in found.items()}
+    return Findings(metrics, explanations, caveat(model, data.preparation.landmarks is not None))
+
+
+def caveat(model: LinkModel, has_landmarks: bool) -> str | None:
+    """Where removing an event does not give what a file without it would."""
+    reasons = [model.partial_removal] if model.partial_removal else []
+    if has_landmarks:
+        reasons.append("removing an event does not change the landmark distances.")
+    return f"Fidelity is partial: {' Also, '.join(reasons)}" if reasons else None
 
 
 def sample_cases(
@@ -74,7 +103,29 @@ def sample_cases(
 ) -> list[Case]:
     """About `count` queries of the [P, 2] `examples`, for an explainer to learn from."""
     links = examples[StudySettings(num_queries=max(count // 2, 1)).sample(len(examples))].flatten()
-    return cases_of(model, history, links[links.time.argsort(stable=True)], settings.max_candidates)
+    links = links[links.time.argsort(stable=True)]
+    return cases_of(model, history, links, settings.max_candidates, removal=settings.removal)
+
+
+def _searched(groups: dict[str, Tensor], count: int) -> dict[str, Tensor]:
+    """The first `count` of each group in one seeded order, so that the groups overlap."""
+    order = torch.randperm(len(groups[""]), generator=torch.Generator().manual_seed(0))
+    return {
+        prefix: mask & (mask[order].cumsum(0) <= count)[order.argsort()]
+        for prefix, mask in groups.items()
+    }
+
+
+def _search(cases: list[Case], groups: dict[str, Tensor]) -> Falls:
+    masks = torch.stack(list(groups.values())).any(0).split([len(case.links) for case in cases])
+    steps = progress(list(zip(cases, masks, strict=True)), "Searching for the ceiling")
+    return Falls.cat(
+        [Falls.searched(case, mask.nonzero()[:, 0].to(case.real.device)) for case, mask in steps]
+    )
+
+
+def _sizes(groups: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {f"{prefix}num_links": mask.sum() for prefix, mask in groups.items()}
 
 
 def _precision(ranked: Tensor, position: np.ndarray, data: LinkData) -> dict[str, Tensor]:

@@ -1,6 +1,7 @@
 """Pair evidence: extractors that see how each event and neighbour relates to the queried pair."""
 
 import math
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -132,4 +133,4 @@ class EvidentStructuralExtractor(nn.Module):
             summary = summary + self.identity(
                 ends[..., None], torch.ones_like(time)[..., None]
             ).flatten(1)
-        return Subgraph(ids, subgraph.attention, summary, values)
+        return replace(subgraph, summary=summary)

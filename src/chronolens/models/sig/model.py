@@ -1,11 +1,14 @@
 """SIG: two causal subgraphs, three heads and three losses."""
 
+from functools import partial
+from typing import ClassVar
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from chronolens.errors import require
-from chronolens.graph import DataSpec, Events, History, Output, Queries, Scores
+from chronolens.errors import NoEffect, require
+from chronolens.graph import DataSpec, Events, History, Output, Queries
 from chronolens.graph.sets import distinct
 from chronolens.models.base import LinkModel
 from chronolens.models.mixer import EventEncoder
@@ -16,17 +19,24 @@ from chronolens.models.sig.evidence import (
 )
 from chronolens.models.sig.heads import Classifier, ConfounderDictionary, InterventionHead
 from chronolens.models.sig.neighbours import Neighbours
+from chronolens.models.sig.own_scores import OwnScores
 from chronolens.models.sig.paper import StructuralExtractor, TemporalExtractor
 from chronolens.models.sig.subgraph import Subgraph
 
 WINDOW_EVENTS = 2000  # by default, T is the time that this many training events take
-STRUCTURAL_MIX = 0.25  # the weight of node attention in an event's score, chosen on validation
 
 
 class SIG(LinkModel):
     """The defaults are the paper's method; `conf/model/sig_plus.yaml` holds ours."""
 
-    offers = frozenset({"edits", "self", "attention"})
+    offers = frozenset({"edits", "self", "attention", "subgraphs"})
+    no_effect: ClassVar[tuple[NoEffect, ...]] = (
+        NoEffect(
+            "model.exclude_self",
+            "only a further hop leads back to a node",
+            when=lambda options: options.get("model.num_hops") == 1,
+        ),
+    )
 
     def __init__(
         self,
@@ -46,6 +56,7 @@ class SIG(LinkModel):
         node_identity: bool = True,
         num_meetings: int = 0,
         log_time: bool = False,
+        exclude_self: bool = False,
     ) -> None:
         super().__init__()
         lambdas = (lambda_i, lambda_t, lambda_s)
@@ -69,7 +80,7 @@ class SIG(LinkModel):
         self.num_recent, self.num_hops, self.num_meetings = num_recent, num_hops, num_meetings
         self.window = window or max(WINDOW_EVENTS * spec.mean_gap, spec.tick)
         self.lambdas = dict(zip(("iid", "temporal", "structural"), lambdas, strict=True))
-        self.pair_evidence = pair_evidence
+        self.pair_evidence, self.exclude_self = pair_evidence, exclude_self
 
         encoder = EventEncoder(
             spec, num_recent, width, num_layers=1, expansion=2, dropout=dropout, log_time=log_time
@@ -92,8 +103,15 @@ class SIG(LinkModel):
         self.structural_head = InterventionHead(2 * width, confounder_width, width)
 
     def forward(self, queries: Queries, history: History) -> Output:
+        return self.score(queries, history)
+
+    def score(self, queries: Queries, history: History, offset: Tensor | None = None) -> Output:
+        """`offset` [Q] is added to every head, and so takes part in the decision."""
         events = history.recent(queries.node, queries.time, self.num_recent)
-        near = Neighbours.within(events, queries.time, history, self.num_hops, self.window)
+        excluded = queries.node if self.exclude_self else None
+        near = Neighbours.within(
+            events, queries.time, history, self.num_hops, self.window, excluded
+        )
         near = near[queries.pair]
         temporal: list[Subgraph] = [self.temporal(events, queries, history)]
         if self.meetings is not None:
@@ -106,24 +124,19 @@ class SIG(LinkModel):
             "structural": self.structural_head(h_s, self.confounders),  # equation 8
             "temporal": self.temporal_head(h_t, self.confounders),  # equation 9
         }
+        if offset is not None:
+            heads = {name: head + offset for name, head in heads.items()}
         logit = heads["iid"] if self.lambdas["iid"] else self._mean_of_trained(heads)
         if self.training:
             return Output(logit, heads)
 
-        attention = [Scores(part.id, part.attention) for part in temporal]
-        if self.pair_evidence:
-            on_events, on_nodes = self._contributions(logit, temporal, h_t, structural)
-            mix = 1.0
+        if isinstance(self.structural, StructuralExtractor):
+            time = queries.time[queries.pair].unsqueeze(-1)
+            node_values = partial(self.structural.values, near.node, time, history)
         else:
-            on_events, on_nodes, mix = attention, structural.attention, STRUCTURAL_MIX
-        through_nodes = Scores(temporal[0].id, mix * near.spread(on_nodes, self.num_recent))
-        return Output(
-            logit,
-            heads,
-            events=Scores.cat([*on_events, through_nodes]),
-            nodes=Scores.cat([Scores(structural.id, on_nodes)]),
-            attention=Scores.cat(attention),
-        )
+            node_values = None
+        slopes = partial(self._slopes, logit, h_t, h_s)
+        return OwnScores(temporal, structural, near, slopes, node_values).output(logit, heads)
 
     def candidates(self, queries: Queries, history: History) -> Tensor:
         of_ends = super().candidates(queries, history)
@@ -149,22 +162,12 @@ class SIG(LinkModel):
     def _mean_of_trained(self, heads: dict[str, Tensor]) -> Tensor:
         return torch.stack([heads[name] for name in heads if self.lambdas[name]]).mean(0)
 
-    def _contributions(
-        self, logit: Tensor, temporal: list[Subgraph], h_t: Tensor, structural: Subgraph
-    ) -> tuple[list[Scores], Tensor]:
-        """What each event and node adds to the logit, signed so that support for the decision
-        is positive."""
+    def _slopes(self, logit: Tensor, h_t: Tensor, h_s: Tensor) -> tuple[Tensor, Tensor]:
+        """How the logit moves towards the decision with the temporal and structural summaries."""
         if self.lambdas["iid"]:
-            slope_t = self.iid_temporal.slope(h_t)
-            slope_s = self.iid_structural.slope(structural.summary)
+            slope_t, slope_s = self.iid_temporal.slope(h_t), self.iid_structural.slope(h_s)
         else:
             slope_t = self.temporal_head.causal.slope(h_t) * bool(self.lambdas["temporal"])
-            slope_s = self.structural_head.causal.slope(structural.summary)
-            slope_s = slope_s * bool(self.lambdas["structural"])
+            slope_s = self.structural_head.causal.slope(h_s) * bool(self.lambdas["structural"])
         decision = torch.where(logit > 0, 1.0, -1.0)[:, None]
-        slopes = (decision * slope_t).split([part.summary.shape[1] for part in temporal], dim=1)
-        on_events = [
-            Scores(part.id, part.contributions(slope.contiguous()))
-            for part, slope in zip(temporal, slopes, strict=True)
-        ]
-        return on_events, structural.contributions(decision * slope_s)
+        return decision * slope_t, decision * slope_s

@@ -45,16 +45,26 @@ class Neighbours:
 
     @classmethod
     def within(
-        cls, first_hop: Events, time: Tensor, history: History, num_hops: int, window: float
+        cls,
+        first_hop: Events,
+        time: Tensor,
+        history: History,
+        num_hops: int,
+        window: float,
+        excluded: Tensor | None = None,
     ) -> Self:
-        """N^n(u; t - T, t): from the last N events, and the last 10 at each further hop."""
+        """N^n(u; t - T, t): from the last N events, and the last 10 at each further hop, which
+        leaves out the [M] `excluded` nodes."""
         reads = [first_hop]
         for _ in range(num_hops - 1):
             frontier = cls.of(reads[-1:], window)
             node = frontier.node.masked_fill(frontier.weight == 0, -1)
             read = history.recent(node, time[:, None], FURTHER_HOP_EVENTS)
             weight = read.weight * frontier.weight.unsqueeze(-1)
-            reads.append(Events(read.id, read.partner, read.outgoing, read.age, weight))
+            partner = read.partner
+            if excluded is not None:
+                partner = partner.masked_fill(partner == excluded[:, None, None], -1)
+            reads.append(Events(read.id, partner, read.outgoing, read.age, weight))
         return cls.of(reads, window)
 
     def __getitem__(self, pair: Tensor) -> Self:

@@ -1,6 +1,7 @@
 """The paper's two extractors of causal subgraphs."""
 
 import math
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -77,8 +78,17 @@ class StructuralExtractor(nn.Module):
             z = x[:, :, 0] + weighted_mean(x[:, :, 1:], near.weight)
             score = (x[:, :, 1:] @ z.flip(1).unsqueeze(-1)).squeeze(-1) / math.sqrt(z.shape[-1])
         attention = weighted_softmax(score, near.weight)
-        chosen = normalised(near.weight * top_share(attention, near.weight > 0, self.keep_ratio))
+        kept = top_share(attention, near.weight > 0, self.keep_ratio)
+        chosen = normalised(near.weight * kept)
         mix = torch.cat([torch.ones_like(chosen[..., :1]), chosen], dim=-1)  # x_u + Mean(x_i)
         pooled = self.project(members, mix) if self.one_hot else self.project(weighted_sum(x, mix))
         ids = near.node.masked_fill(near.weight == 0, -1)
-        return Subgraph(ids, attention, self.dropout(pooled).flatten(1))
+        return Subgraph(ids, attention, kept, self.dropout(pooled).flatten(1))
+
+    def values(self, node: Tensor, time: Tensor, history: History) -> Tensor:
+        """[...] -> [..., d] each node's own term of the pooled mean, which scoring never forms."""
+        if self.one_hot:
+            own: Tensor = self.project(node[..., None], torch.ones_like(node[..., None]))
+            return own
+        x = history.node_features(node, time)
+        return cast(Tensor, self.project(x) - self.project(x.new_zeros(x.shape[-1])))

@@ -15,6 +15,7 @@ class Subgraph:
 
     id: Tensor  # [Q, S, K]; -1 is padding
     attention: Tensor  # [Q, S, K] M, equations 10 and 12
+    kept: Tensor  # [Q, S, K] the top k
     summary: Tensor  # [Q, S x d] H, equations 11 and 13
     values: Tensor | None = None  # [Q, S, K, d]
 
@@ -25,8 +26,9 @@ class Subgraph:
         """A plain mean of the top k would leave the scores without a gradient, so the chosen
         values are weighted by their renormalised attention."""
         attention = weighted_softmax(score, weight)
-        share = normalised(attention * top_share(attention, weight > 0, keep_ratio))
-        return cls(ids, attention, weighted_sum(values, share).flatten(1), values)
+        kept = top_share(attention, weight > 0, keep_ratio)
+        summary = weighted_sum(values, normalised(attention * kept)).flatten(1)
+        return cls(ids, attention, kept, summary, values)
 
     def contributions(self, slope: Tensor) -> Tensor:
         """[Q, S, K] each member's attention times its value along `slope`.

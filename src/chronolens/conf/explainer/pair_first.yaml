@@ -1,0 +1,2 @@
+pair_first:
+  _target_: chronolens.explain.events.controls.PairFirst
