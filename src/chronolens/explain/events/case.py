@@ -49,6 +49,11 @@ class Case:
         candidates = model.candidates(Queries.of(links), history)[:, :max_candidates]
         return cls(model, history, links, candidates, seed, removal)
 
+    @classmethod
+    def deleting(cls, model: LinkModel, history: History, links: Links) -> Self:
+        """A case without candidates, for a caller that names the events to delete itself."""
+        return cls(model, history, links, links.src.new_zeros(len(links), 0), removal="delete")
+
     @property
     def real(self) -> Tensor:
         return self.candidates >= 0

@@ -84,7 +84,7 @@ class Reasons:
     def _weighed(self, evidence: Evidence) -> list[Account]:
         device = next(chain(self.model.parameters(), self.model.buffers(), [torch.empty(0)])).device
         links, history = evidence.links.to(device), self.past.history.to(device)
-        case = Case(self.model, history, links, links.src[:, None][:, :0], removal="delete")
+        case = Case.deleting(self.model, history, links)
 
         def fall(group: Group, wanted: Tensor | bool = True) -> Tensor:
             query = ((group.events[:, 0] >= 0) & wanted).nonzero().squeeze(1)
