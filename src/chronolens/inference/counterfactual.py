@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 from numbers import Integral
+from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -62,6 +64,18 @@ def counterfactuals(
             columns[f"{prefix}logit_after"] = after[:, end].numpy()
         parts.append(pd.DataFrame(columns, index=query.numpy()))
     return pd.concat(parts).sort_index().reset_index(drop=True)
+
+
+def one_each(name: str, ids: Any, count: int) -> pd.Series:
+    """An id for each of `count` queries, from that many or from one."""
+    found = [ids] * count if pd.api.types.is_scalar(ids) else ids
+    require(
+        isinstance(found, list | tuple | np.ndarray | pd.Series | pd.Index)
+        and len(found) == count
+        and all(map(pd.api.types.is_scalar, found)),
+        f"{name} takes one id, or a list with one for each of the {count:,} queries",
+    )
+    return pd.Series(found).reset_index(drop=True)
 
 
 def _on_a_rebuilt_history(
