@@ -91,6 +91,12 @@ class Planted(Generator):
         schema = replace(table.schema, clock=replace(table.schema.clock, in_seconds=True))
         return replace(table, schema=schema, causes=events[:, 3:])
 
+    def numbers(self, events: np.ndarray, table: GeneratedTable) -> np.ndarray:
+        """The table's number for each node of `events`."""
+        node = np.zeros(self.num_nodes + 1, dtype=np.int64)
+        node[events[:, 0]], node[events[:, 1]] = table.src, table.dst
+        return node
+
 
 class Shortcut(Planted):
     """Triangles, of which the closing links are scored (SIG, figure 4). Minutes before each, the
@@ -114,6 +120,4 @@ class Shortcut(Planted):
         events[bridging[in_test], 1] = decoy[closing[in_test]]
 
         table = self.finish(events)
-        node = np.zeros(self.num_nodes + 1, dtype=np.int64)  # the table renumbers the nodes
-        node[events[:, 0]], node[events[:, 1]] = table.src, table.dst
-        return replace(table, scored=events[:, 3] >= 0, decoy=node[decoy])
+        return replace(table, scored=events[:, 3] >= 0, decoy=self.numbers(events, table)[decoy])

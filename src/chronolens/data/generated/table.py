@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from chronolens.data.events import EventTable
+from chronolens.data.negatives import Sampler
 from chronolens.data.readers import EventFile
 from chronolens.errors import require
 
@@ -17,6 +18,7 @@ class GeneratedTable(EventTable):
     scored: np.ndarray | None = None  # bool [E]: which events are predicted, if not all
     decoy: np.ndarray | None = None  # [E] the destination of each event's negative in evaluation
     negatives_move_in_time: bool = False  # a negative is the same pair at another time
+    training_negatives: Sampler | None = None  # in place of random ones
 
 
 class Generator:
