@@ -1,0 +1,47 @@
+"""The options under `report`."""
+
+from dataclasses import dataclass
+
+from chronolens.errors import require
+
+MAX_NODES = 100_000
+
+
+@dataclass(frozen=True)
+class ReportSettings:
+    """The answers are the next links, the outlook, the surprises and the importances."""
+
+    answers: bool | str = "auto"
+    seconds: float | None = None
+    nodes: int = 2000
+    horizon: str | float | None = None
+    verb: str = "linked to"
+    upload_answers: bool = False
+
+    def __post_init__(self) -> None:
+        require(
+            isinstance(self.answers, bool) or self.answers == "auto",
+            "report.answers must be true, false or auto",
+        )
+        require(
+            self.seconds is None or (type(self.seconds) in (int, float) and self.seconds >= 0),
+            "report.seconds must be a number of seconds, inf for no limit, or null",
+        )
+        require(
+            type(self.nodes) is int and 1 <= self.nodes <= MAX_NODES,
+            f"report.nodes must be a whole number from 1 to {MAX_NODES:,}",
+        )
+        require(
+            self.horizon is None or type(self.horizon) in (str, int, float),
+            "report.horizon must be a length of time, such as 30d",
+        )
+        require(
+            isinstance(self.verb, str) and 0 < len(self.verb) <= 40,
+            "report.verb must be a few words, such as 'wrote to'",
+        )
+        require(
+            isinstance(self.upload_answers, bool), "report.upload_answers must be true or false"
+        )
+
+    def has_answers(self, in_sweep: bool) -> bool:
+        return not in_sweep if self.answers == "auto" else bool(self.answers)
