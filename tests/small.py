@@ -13,6 +13,7 @@ SMALL_RUN = (
     "trainer.enable_progress_bar=false",
     "explain.num_queries=20",
     "protocol.mrr_queries=10",
+    "protocol.rank_queries=10",
 )
 SMALL_PLANTED = ("data.num_events=1500", "data.num_nodes=40")
 MODELS = sorted(

@@ -18,12 +18,12 @@ from chronolens.explain.events.ranking import Ranking
 from chronolens.explain.events.tgnnexplainer import TGNNExplainer
 from chronolens.graph import History, Links
 from chronolens.store.config import composed
-from chronolens.training.trainers import checked_trainer
+from chronolens.training.trainers import Trainers
 from tests.models.plain_attention import shaken
 from tests.pretend_gpu import GPU, PretendGPU
 from tests.small import MODELS, metrics_of, random_links, random_stream, small_model, spec_of
 
-LEARNING = [name for name in MODELS if name != "edgebank"]
+LEARNING = [name for name in MODELS if name not in ("edgebank", "rule")]
 config_of = cache(lambda name: composed([f"model={name}"]))
 
 
@@ -109,4 +109,4 @@ def test_gradients_can_be_clipped_in_mixed_precision(trained):
 
 def test_a_precision_that_would_round_the_times_is_refused():
     with pytest.raises(ConfigError, match="bf16-mixed"):
-        checked_trainer(composed(["trainer.precision=bf16-true"]))
+        Trainers.of(composed(["trainer.precision=bf16-true"])["trainer"])

@@ -1,5 +1,6 @@
 """Predict links and signals on graphs that change over time, and explain each prediction."""
 
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -7,9 +8,11 @@ from chronolens.errors import ChronolensError
 from chronolens.released import keep_importable
 
 if TYPE_CHECKING:
+    from chronolens.data.base import TemporalData
     from chronolens.inference.run import Run
+    from chronolens.tasks.base import Task
 
-__all__ = ["ChronolensError", "load", "train"]
+__all__ = ["ChronolensError", "build", "load", "train"]
 
 keep_importable()
 
@@ -24,9 +27,18 @@ def train(
     `data` is a DataFrame, a file's path or PyG's TemporalData. `overrides` are those of
     `chronolens train`, such as "model=sig", and the keywords are its `data.*` options.
     """
-    from chronolens.training.from_python import train_folder
+    with warnings.catch_warnings():  # some libraries add filters as they are imported
+        from chronolens.training.from_python import trained_run
 
-    return load(train_folder(data, overrides, out, data_options))
+        return trained_run(data, overrides, out, data_options)
+
+
+def build(data: Any = None, *overrides: str, **data_options: Any) -> "tuple[Task, TemporalData]":
+    """The untrained LightningModule and the DataModule that `train` would use, for a Trainer of
+    your own."""
+    from chronolens.training.from_python import built_parts
+
+    return built_parts(data, overrides, data_options)
 
 
 def load(folder: str | Path, device: str = "cpu") -> "Run":

@@ -21,9 +21,13 @@ class RunFolderError(ChronolensError):
     """A run folder is missing, damaged, too new, or would be overwritten."""
 
 
-class Interrupted(BaseException):
-    """Ctrl-C or SIGTERM; its argument is the signal's number. It is no Exception, so that it also
-    ends a sweep, and no KeyboardInterrupt, which Lightning would turn into an exit."""
+class Interrupted(SystemExit):
+    """Ctrl-C or another signal to stop. It is no Exception, so that it also ends a sweep, and no
+    KeyboardInterrupt, on which Lightning would kill the processes that are still saving."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__(number)
+        self.number, self.code = number, 128 + number
 
 
 def require(condition: object, message: str) -> None:

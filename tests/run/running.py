@@ -1,6 +1,7 @@
 """Runs the command line, in this process or in a child, and reads back what W&B wrote."""
 
 import json
+import multiprocessing
 import os
 import struct
 import sys
@@ -11,7 +12,6 @@ from pathlib import Path
 
 from chronolens.cli.main import main
 from chronolens.store.config import quoted
-from chronolens.training.distributed import process_context
 from tests.small import SMALL_PLANTED, SMALL_RUN
 
 QUICK = (*SMALL_RUN, "trainer.accelerator=cpu", "protocol.mrr_queries=0")
@@ -43,6 +43,12 @@ def command(*arguments):
 def skip_figures(monkeypatch):
     """They are most of what a small comparison costs."""
     monkeypatch.setattr("chronolens.report.compare.figures.figures_of", lambda trials: [])
+
+
+def process_context():
+    """A fork server imports torch once, for every child of every test."""
+    multiprocessing.set_forkserver_preload(["chronolens.sweep.sweep", "torch._dynamo"])
+    return multiprocessing.get_context("forkserver")
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """DDP, with two CPU processes on loopback."""
 
-import multiprocessing
 import signal
 
 import pandas as pd
@@ -8,11 +7,11 @@ import pytest
 import torch
 from lightning.fabric.plugins.environments.lightning import find_free_network_port
 
-from chronolens.training import distributed
 from tests.run.running import TINY, TRAIN_ONLY, child, command, into, skip_figures, status, wait_for
 from tests.small import metrics_of
 
-TWO = ("trainer=ddp", "trainer.devices=2")
+# Forked, the processes need not import torch again.
+TWO = ("trainer=ddp", "trainer.devices=2", "trainer.strategy=ddp_fork")
 # Without dropout, the processes' mean gradient is the single process's.
 SAME = (
     *TINY,
@@ -68,17 +67,12 @@ def test_each_job_of_a_sweep_trains_once_on_two_processes(single, tmp_path, capf
     assert logged["train/loss"].count() == 3 and logged["val/explain/self/aufsc"].count() == 1
 
 
-def fork_workers():
-    """Spares a child the import of torch in a fork server of its own."""
-    distributed.process_context = lambda: multiprocessing.get_context("fork")
-
-
 def test_two_machines_train_one_run(single, tmp_path):
-    nodes = ("train", *LONGER, "trainer=ddp", "trainer.devices=1", "trainer.num_nodes=2")
+    nodes = ("train", *LONGER, *TWO, "trainer.devices=1", "trainer.num_nodes=2")
     env = {"MASTER_PORT": str(find_free_network_port())}
     with (
-        child(*nodes, into(tmp_path), before=fork_workers, env=env | {"NODE_RANK": "0"}) as first,
-        child(*nodes, into(tmp_path), before=fork_workers, env=env | {"NODE_RANK": "1"}) as second,
+        child(*nodes, into(tmp_path), env=env | {"NODE_RANK": "0"}) as first,
+        child(*nodes, into(tmp_path), env=env | {"NODE_RANK": "1"}) as second,
     ):
         assert status(first) == status(second) == 0
     assert metrics_of(tmp_path)["test/ap"] == pytest.approx(metrics_of(single)["test/ap"], abs=0.01)
@@ -86,9 +80,7 @@ def test_two_machines_train_one_run(single, tmp_path):
 
 def test_sigterm_saves_and_one_process_can_go_on(tmp_path):
     endless = ("trainer.max_epochs=1000", "callbacks.early_stopping.patience=1000")
-    with child(
-        "train", *TRAIN_ONLY, *TWO, *endless, into(tmp_path), before=fork_workers
-    ) as process:
+    with child("train", *TRAIN_ONLY, *TWO, *endless, into(tmp_path)) as process:
         wait_for((tmp_path / "last.ckpt").exists, process)
         process.terminate()
         assert status(process) == 128 + signal.SIGTERM

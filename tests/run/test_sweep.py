@@ -26,7 +26,6 @@ from chronolens.sweep.devices import borrowed
 from chronolens.sweep.grid import jobs_of
 from chronolens.sweep.job import Demand, lent_devices
 from chronolens.sweep.sweep import planned
-from chronolens.training.distributed import process_context
 from chronolens.training.signals import stoppable, stopping_jobs
 from tests.run.running import (
     NO_TRAINING,
@@ -35,6 +34,7 @@ from tests.run.running import (
     command,
     into,
     offline_run,
+    process_context,
     skip_figures,
     status,
     wait_for,

@@ -5,10 +5,9 @@ import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from pathlib import Path
 
 from chronolens.cli import answers
-from chronolens.errors import ChronolensError, Interrupted
+from chronolens.errors import ChronolensError
 
 # name: (the function that takes the remaining arguments, a summary, help)
 COMMANDS = {
@@ -115,7 +114,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
         print(f"{summary.capitalize()}.\n\n{manual}")
         return
 
-    sys.path.append(str(Path.cwd()))  # for a user's own model; last, so that it shadows nothing
     module, function = target.split(":")
     try:
         getattr(import_module(module), function)(arguments[1:])
@@ -124,7 +122,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
         say(f"Error: {error}", error=True)
         sys.exit(1)
-    except Interrupted as stop:
-        sys.exit(128 + stop.args[0])
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)

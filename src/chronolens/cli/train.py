@@ -1,28 +1,34 @@
 """`train.py` and `chronolens train`: one run, a resumed run, or a sweep."""
 
 import argparse
+import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from functools import partial
 from pathlib import Path
+from tempfile import gettempdir
 from typing import Any
 
+import yaml
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.utils import JobStatus, run_job
 from omegaconf import DictConfig, OmegaConf
 
 from chronolens.errors import RunFolderError, require
 from chronolens.store.config import (
-    composed,
+    check_additions,
+    given_keys,
     hydra_resolvers,
     hydra_session,
     job_values,
-    no_such_option,
     parsed,
-    quoted,
+    set_runtime,
+    spelled,
     with_hydra,
 )
 from chronolens.store.folder import RunFolder, making
 from chronolens.sweep.grid import jobs_of
-from chronolens.training.resume import resumed_config
+from chronolens.sweep.hooks import hydra_context
+from chronolens.training.process import Process, prepare_process
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -32,20 +38,22 @@ def main(arguments: Sequence[str]) -> None:
     overrides = [line for line in flags.overrides if not line.startswith("resume=")]
     if flags.config_dir:
         require(flags.config_dir.is_dir(), f"--config-dir: {flags.config_dir} is not a folder")
-        overrides.append(f"hydra.searchpath=[{quoted(f'file://{flags.config_dir.absolute()}')}]")
+        overrides.append(f"hydra.searchpath=[{spelled(f'file://{flags.config_dir.absolute()}')}]")
     folder = None
     if resumed and resumed[-1] != "null":
         folder = RunFolder(Path(resumed[-1]).expanduser().absolute())
         if not (resumed[-1] and folder.path.is_dir()):
             raise RunFolderError(f"Cannot resume '{resumed[-1]}': there is no such folder")
 
+    if not (folder and folder.is_begun):  # a saved configuration's imports are checked one by one
+        sys.path.append(str(Path.cwd()))  # for a user's own model; last, so that it shadows nothing
     with hydra_session() as hydra:
         if folder and folder.is_begun:
-            _resume(folder, overrides, flags)
+            _resume(folder, overrides, flags, arguments)
             return
         jobs, is_sweep = jobs_of(overrides, flags.config_name, flags.multirun)
         config = with_hydra(jobs[0], flags.config_name)
-        _check_additions(jobs[0], config)
+        check_additions(config)
         if flags.cfg:
             hydra.show_cfg(flags.config_name, jobs[0], flags.cfg, flags.package, flags.resolve)
         elif flags.info:
@@ -65,12 +73,24 @@ def main(arguments: Sequence[str]) -> None:
                 f"{resumed and resumed[-1]} holds no run to resume. To go on with a sweep, or a "
                 "run that had saved nothing, add resume= to the command that started it",
             )
-            values = job_values(config)
             with _folder(config, "run", folder) as path:
-                job = [*jobs[0], f"hydra.run.dir={quoted(path)}"]
-                task = partial(_train, values, path)
-                if error := hydra.run(flags.config_name, task, job).return_value:
-                    raise error
+                _run(config, path, arguments)
+
+
+def _run(config: DictConfig, path: Path, arguments: Sequence[str]) -> None:
+    """As a job of Hydra's, for its callbacks and `hydra.job.env_set`."""
+    values, given = job_values(config, path), given_keys(config.hydra)
+    context, name = hydra_context(config), config.hydra.job.config_name
+
+    def task(_: object) -> None:
+        set_runtime(HydraConfig.get(), output_dir=path)
+        _train(values, path, given, arguments)
+
+    context.callbacks.on_run_start(config=config, config_name=name)
+    result = run_job(task, config, "hydra.run.dir", None, context)
+    context.callbacks.on_run_end(config=config, config_name=name, job_return=result)
+    if result.status == JobStatus.FAILED:
+        raise result._return_value  # `return_value` would print a line of its own first
 
 
 def _flags(arguments: Sequence[str]) -> argparse.Namespace:
@@ -90,16 +110,6 @@ def _flags(arguments: Sequence[str]) -> argparse.Namespace:
     return flags
 
 
-def _check_additions(overrides: list[str], config: DictConfig) -> None:
-    """A plus lets Hydra add any key, and nothing would read a new one at the top."""
-    require(not config.hydra.job.chdir, "hydra.job.chdir must stay false")
-    added = [o.key_or_group for o in parsed(overrides) if o.is_add() or o.is_force_add()]
-    known = [*composed(), "hydra"] if added else []
-    for key in added:
-        if key.replace("/", ".").split(".")[0] not in known:
-            raise no_such_option(key, known)
-
-
 def _folder(
     config: DictConfig, key: str, resumed: RunFolder | None
 ) -> AbstractContextManager[Path]:
@@ -108,26 +118,35 @@ def _folder(
         return making(resumed.path)
     with hydra_resolvers(config):
         node = config.hydra[key]
-        return making(Path(str(node.dir)), new="${now:" in str(OmegaConf.to_container(node)))
+        is_new = "${now:" in str(OmegaConf.to_container(node))
+        if is_new and Process.this().machines and not Process.this().is_first:
+            return making(Path(gettempdir(), "chronolens"), new=True)  # it writes nothing there
+        return making(Path(str(node.dir)), new=is_new)
 
 
-def _resume(folder: RunFolder, overrides: list[str], flags: argparse.Namespace) -> None:
+def _resume(
+    folder: RunFolder, overrides: list[str], flags: argparse.Namespace, arguments: Sequence[str]
+) -> None:
+    from chronolens.training.resume import resumed_config
+
     require(not flags.multirun, f"{folder.path} is one run, not a sweep: leave out -m")
-    config = resumed_config(folder, [line for line in overrides if not line.startswith("hydra")])
+    overrides = [line for line in overrides if not line.startswith("hydra")]
+    config = resumed_config(folder, overrides)
     if flags.cfg or flags.info:
-        print(OmegaConf.to_yaml(config))
+        print(yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
     elif folder.is_finished:
         print(f"{folder.path} has finished: there is nothing to resume.")
-    elif error := _train(config, folder.path):
-        raise error
+    else:
+        given = frozenset(override.key_or_group for override in parsed(overrides))
+        _train(config, folder.path, given, arguments)
 
 
-def _train(config: dict[str, Any], path: Path, _: object = None) -> Exception | None:
-    """Returns the error, since Hydra would print a line of its own over one that is raised."""
+def _train(
+    config: dict[str, Any], path: Path, given: frozenset[str], arguments: Sequence[str]
+) -> None:
+    from chronolens.training.settings import Invocation
     from chronolens.training.train import train
 
-    try:
-        train(config, path)
-    except Exception as error:
-        return error
-    return None
+    prepare_process()
+    is_the_command = sys.argv[1:] in (list(arguments), ["train", *arguments])
+    train(config, path, Invocation(given, can_rerun=is_the_command and not hasattr(sys, "ps1")))

@@ -3,6 +3,8 @@ defaults:
   - hydra/folders
   - explain/settings
   - protocol: default
+  - optimizer: adam
+  - scheduler: null
   - trainer: default
   - callbacks: default
   - logger: wandb
@@ -16,10 +18,11 @@ defaults:
 seed: 0
 compile: false  # torch.compile the model for training
 
-optimizer:  # Adam
+optimizer:
   lr: 1.0e-3
-  weight_decay: 0.0
-  lr_decay: 1.0  # the rate is multiplied by this after each epoch
+  lr_decay: 1.0  # the rate is multiplied by this after each epoch, unless there is a scheduler
+
+scheduler: {}
 
 negatives:  # in training
   per_positive: 1
@@ -28,3 +31,7 @@ negatives:  # in training
 stages: {}
 
 explainer: {}
+
+callbacks: {}
+
+logger: {}

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import torch
-from lightning import LightningDataModule
+from lightning import LightningDataModule, Trainer
 from torch import Tensor
 
+from chronolens.errors import NoEffect
 from chronolens.graph import DataSpec
 
 
@@ -35,15 +36,56 @@ class Shard:
             yield items[start:end][self.rows]
 
 
-class TemporalData(LightningDataModule):
-    """The constructor checks the options and touches no file; `load` reads the data."""
+@dataclass
+class RemainingBatches:
+    """Training batches, less those that an interrupted epoch had already learned from."""
 
-    #: "stream", "snapshots" or "signals": see `Model.accepts`.
+    batches: Any
+    trainer: Trainer
+
+    def __len__(self) -> int:
+        return len(self.batches)
+
+    def __iter__(self) -> Iterator[Any]:
+        progress = self.trainer.fit_loop.epoch_loop.batch_progress.current
+        yield from islice(self.batches, progress.ready if self.trainer.training else 0, None)
+
+
+class TemporalData(LightningDataModule):
+    """The constructor checks the options and touches no file; `setup` reads the data."""
+
+    #: Such as "stream", "snapshots" or "signals": see `Model.accepts`.
     kind: ClassVar[str]
+    no_effect: ClassVar[tuple[NoEffect, ...]] = ()
+    #: The constructor's, positional and named.
+    arguments: tuple[tuple[Any, ...], dict[str, Any]]
+    #: The model's: see `Model.traits`.
+    traits: frozenset[str] = frozenset()
+    #: During training, validation takes a fixed sample of at most this many events.
+    validation_cap: int | None = None
     #: Set by `load`.
     spec: DataSpec
     digest: str
     warnings: tuple[str, ...] = ()
+
+    def __new__(cls, *args: Any, **options: Any) -> Self:
+        data = super().__new__(cls)
+        data.arguments = (args, options)
+        return data
+
+    def __getstate__(self) -> Any:
+        """A spawned process opens the memory-mapped cache itself, and gets no copy of the data."""
+        simple = {name: it for name, it in vars(self).items() if isinstance(it, int | float)}
+        return simple | {"arguments": self.arguments, "trainer": self.trainer}
+
+    def __setstate__(self, state: Any) -> None:
+        args, options = state["arguments"]
+        type(self).__init__(self, *args, **options)
+        vars(self).update(state)
+
+    def setup(self, stage: str | None = None) -> None:
+        if not hasattr(self, "spec"):
+            self.load()
 
     def load(self) -> None:
         raise NotImplementedError
@@ -62,12 +104,20 @@ class TemporalData(LightningDataModule):
 
     @property
     def shard(self) -> Shard:
-        if self.trainer is None:
+        """Testing is never divided, so every process gets the whole set's figures."""
+        if self.trainer is None or self.trainer.testing:
             return Shard()
         return Shard(self.trainer.global_rank, self.trainer.world_size)
 
     def current_epoch(self) -> int:
-        return 0 if self.trainer is None else self.trainer.current_epoch
+        """It seeds the batches, which `overfit_batches` wants the same in every epoch."""
+        if self.trainer is None or self.trainer.overfit_batches:
+            return 0
+        return self.trainer.current_epoch
+
+    def resumable(self, batches: Any) -> Any:
+        """What `train_dataloader` returns for batches that follow from the seed and the epoch."""
+        return batches if self.trainer is None else RemainingBatches(batches, self.trainer)
 
     def transfer_batch_to_device(
         self, batch: Any, device: torch.device, dataloader_idx: int

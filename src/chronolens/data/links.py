@@ -96,7 +96,7 @@ class LinkData(SplitStream):
             shard=Shard(),
         )
 
-    def train_dataloader(self) -> TrainingBatches:
+    def train_dataloader(self) -> Any:
         batches = self.training_batches(self.batch_size, self.current_epoch)
         batches.num_negatives, batches.shard = self.negatives.per_positive, self.shard
         batches.shuffle = "time_order" not in self.traits
@@ -106,7 +106,7 @@ class LinkData(SplitStream):
             pairs = DistinctPairs(table.src[train], table.dst[train], table.time[train])
             share = self.negatives.historical_share
             batches.sampler = WithEarlierPairs(batches.sampler, share, pairs, self.true_events)
-        return batches
+        return self.resumable(batches)
 
     def val_dataloader(self) -> EvaluationBatches:
         examples, cap = self.examples("val"), getattr(self, "validation_cap", None)

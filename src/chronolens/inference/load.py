@@ -2,17 +2,34 @@
 
 from pathlib import Path
 
-from chronolens.inference.links import LinkRun
 from chronolens.inference.run import Run
-from chronolens.inference.signals import SignalRun
-from chronolens.inference.snapshots import SnapshotRun
+from chronolens.store.faults import plain_faults
 from chronolens.store.folder import RunFolder
+from chronolens.store.parts import class_of
+from chronolens.store.trust import check_import, check_saved
 
-RUNS: dict[str, type[Run]] = {"stream": LinkRun, "snapshots": SnapshotRun, "signals": SignalRun}
+#: For a run whose task names no class of its own, by its kind of data.
+RUNS = {
+    "stream": "chronolens.inference.links.LinkRun",
+    "snapshots": "chronolens.inference.snapshots.SnapshotRun",
+    "signals": "chronolens.inference.signals.SignalRun",
+}
 
 
 def load_run(path: str | Path, device: str = "cpu") -> Run:
     folder = RunFolder.finished(path)
+    check_saved(folder.config(), folder.path)
+    check_import(_class_path(folder), "run.json", folder.path)
+    return own_run(folder, device)
+
+
+def own_run(folder: RunFolder, device: str = "cpu") -> Run:
+    """Of a folder that this process has just written, and so need not be checked."""
+    with plain_faults():
+        return class_of({"_target_": _class_path(folder)}, Run, "run.json")(folder, device)
+
+
+def _class_path(folder: RunFolder) -> str:
     with folder.reading("run.json"):
-        kind = RUNS[folder.manifest()["kind"]]
-    return kind(folder, device)
+        manifest = folder.manifest()
+        return str(manifest.get("run") or RUNS[manifest["kind"]])

@@ -2,45 +2,61 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from hydra import initialize_config_module
+import yaml
+from hydra import compose, initialize_config_module, version
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.core.utils import JobRuntime
 from hydra.errors import HydraException, MissingConfigException
-from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, read_write
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
-from yaml import YAMLError
 
 from chronolens.errors import ConfigError, require
 
 _PATHS = ("path", "node_features", "graph")
 _NEEDED = (
-    *("seed", "compile", "logger.kind", "callbacks.early_stopping.patience"),
+    *("seed", "compile", "optimizer.lr"),
     *("trainer.accelerator", "trainer.devices", "trainer.enable_progress_bar"),
 )
-_GROUPS = ("model", "data", "protocol", "explainer", "trainer", "logger", "callbacks", "experiment")
+_GROUPS = (
+    *("model", "data", "protocol", "explainer", "optimizer", "scheduler"),
+    *("trainer", "logger", "callbacks", "experiment"),
+)
 _OTHER_NAMES = {
     "epochs": "trainer.max_epochs",
     "device": "trainer.accelerator",
     "out": "hydra.run.dir",
 }
 _OWN_FILE = "For a file of your own, write data=events data.path=FILE"
-OmegaConf.register_new_resolver("lookup", lambda table, key, default: table.get(key, default))
+_sessions: list[Any] = []
+OmegaConf.register_new_resolver(
+    "lookup", lambda table, key, default: table.get(key, default), replace=True
+)
 
 
 @contextmanager
 def hydra_session() -> Iterator[Any]:
-    """Hydra, reading the package's conf/."""
-    started = GlobalHydra.instance().is_initialized()
-    with nullcontext() if started else initialize_config_module("chronolens.conf", "train", "1.3"):
-        yield GlobalHydra.instance().hydra
+    """Hydra, reading the package's conf/. A caller's own Hydra is set aside meanwhile."""
+    if _sessions:
+        yield _sessions[0]
+        return
+    theirs, base, job = GlobalHydra.instance().hydra, version.getbase(), JobRuntime().conf.copy()
+    GlobalHydra.instance().clear()
+    try:
+        initialize_config_module("chronolens.conf", "train", "1.3")
+        _sessions.append(GlobalHydra.instance().hydra)
+        yield _sessions[0]
+    finally:
+        _sessions.clear()
+        GlobalHydra.instance().hydra, JobRuntime().conf = theirs, job
+        version.VersionBase.instance().version_base = base
 
 
 def composed(overrides: Sequence[str] = ()) -> dict[str, Any]:
@@ -50,16 +66,37 @@ def composed(overrides: Sequence[str] = ()) -> dict[str, Any]:
 
 def with_hydra(overrides: Sequence[str], name: str = "config") -> DictConfig:
     """One job's unresolved configuration, with Hydra's own node."""
-    with hydra_session() as hydra:
+    with hydra_session():
         try:
-            config: DictConfig = hydra.compose_config(name, list(overrides), RunMode.RUN)
-        except (HydraException, OmegaConfBaseException, YAMLError, ValueError) as error:
+            config = compose(name, list(overrides), return_hydra_config=True)
+        except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
             raise _explained(error, overrides, name) from None
+    set_runtime(config.hydra, cwd=Path.cwd())
     return config
 
 
-def job_values(config: DictConfig) -> dict[str, Any]:
-    """The plain values of what `with_hydra` gave."""
+def check_additions(config: DictConfig) -> None:
+    """A plus lets Hydra add any key, and nothing would read a new one at the top."""
+    require(not config.hydra.job.chdir, "hydra.job.chdir must stay false")
+    overrides = config.hydra.overrides.task
+    added = [o.key_or_group for o in parsed(overrides) if o.is_add() or o.is_force_add()]
+    known = [*composed(), "hydra"] if added else []
+    for key in added:
+        if key.replace("/", ".").split(".")[0] not in known:
+            raise no_such_option(key, known)
+
+
+def set_runtime(hydra: DictConfig, **paths: object) -> None:
+    with read_write(hydra):
+        for name, path in paths.items():
+            hydra.runtime[name] = escaped(path)
+
+
+def job_values(config: DictConfig, folder: Path | None = None) -> dict[str, Any]:
+    """The plain values of what `with_hydra` gave, for a run in `folder`."""
+    set_runtime(config.hydra, output_dir=folder or ".")
+    if folder:
+        config.hydra.run.dir = escaped(folder)
     with hydra_resolvers(config):
         job = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
         return resolved(job, config.hydra.overrides.task)
@@ -84,7 +121,7 @@ def hydra_resolvers(config: DictConfig) -> Iterator[None]:
 def resolved(config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
     """Plain values, and the names of the experiments that went into them."""
     values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-    for section in (*_GROUPS[:-1], "optimizer", "negatives", "stages", "explain"):
+    for section in (*_GROUPS[:-1], "negatives", "stages", "explain"):
         require(isinstance(values.get(section), dict), f"The option {section} needs a value")
     leaves = flat(values)
     for key in _NEEDED:
@@ -97,8 +134,11 @@ def resolved(config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
 def absolute_paths(values: dict[str, Any]) -> dict[str, Any]:
     """So that the data's paths hold from anywhere."""
     for key in _PATHS:
-        if isinstance(values["data"].get(key), str):
-            values["data"][key] = str(Path(values["data"][key]).expanduser().absolute())
+        if isinstance(path := values["data"].get(key), list):
+            written = f"data.{key}=[{','.join(map(str, path))}]"
+            raise ConfigError(f"data.{key} is one file, not a list. {quoting_hint(written)}")
+        if isinstance(path, str):
+            values["data"][key] = str(Path(path).expanduser().absolute())
     return values
 
 
@@ -113,8 +153,35 @@ def parsed(overrides: Iterable[str]) -> list[Override]:
                 found.extend(parser.parse_overrides([spelling]))
                 break
         else:
-            raise ConfigError(f"Cannot read '{line}': options are written KEY=VALUE")
+            hint = f". {quoting_hint(line)}" if value else ""
+            raise ConfigError(f"Cannot read '{line}': options are written KEY=VALUE{hint}")
     return found
+
+
+def quoting_hint(line: object) -> str:
+    key, _, value = str(line).partition("=")
+    return f'To quote a path or other text with , or [ in it, write "{key}={quoted(value)}"'
+
+
+def given_keys(hydra: DictConfig) -> frozenset[str]:
+    """The options that the user set: by overrides, and in YAML files of their own."""
+    overrides = parsed([*hydra.overrides.task, *hydra.overrides.hydra])
+    keys = {override.key_or_group for override in overrides}
+    chosen = [*hydra.runtime.choices.items()]
+    chosen += [
+        (it.key_or_group, name)
+        for it in overrides
+        for name in names_in(it.value())
+        if it.key_or_group in _GROUPS
+    ]
+    for source in hydra.searchpath:
+        for group, name in chosen:
+            file = Path(source.removeprefix("file://"), group, f"{name}.yaml")
+            if file.is_file():
+                text = file.read_text(encoding="utf-8")
+                prefix = "" if "@package _global_" in text else f"{group}."
+                keys |= flat(yaml.safe_load(text) or {}, prefix).keys()
+    return frozenset(keys)
 
 
 def quoted(text: object) -> str:
@@ -176,6 +243,8 @@ def no_such_option(key: str, known: Iterable[str]) -> ConfigError:
 
 def _explained(error: Exception, overrides: Sequence[str], name: str) -> ConfigError:
     message = str(error).partition("Config search path")[0].strip()
+    if "hydra.runtime.cwd" in message:
+        return ConfigError(f"Hydra cannot read the ${{ in {Path.cwd()}: run from another folder")
     given = {key: value for key, _, value in (line.partition("=") for line in overrides)}
     if isinstance(error, MissingConfigException):
         if "." in given.get("data", ""):

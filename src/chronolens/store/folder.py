@@ -8,15 +8,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
+from io import BytesIO
 from itertools import count
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import yaml
 from filelock import FileLock, Timeout
 
 from chronolens.errors import RunFolderError
+from chronolens.io.terminal import say
 from chronolens.store.formats import FORMAT, upgraded
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _LIBRARIES = ("chronolens", "torch", "lightning", "numpy", "pandas", "pyarrow", "scikit-learn")
 _MODEL = (
@@ -27,6 +32,7 @@ _WRITTEN = (
     *_MODEL,
     *("last.ckpt", "curves.csv", "predictions.parquet", "explanations.parquet"),
     *("node_explanations.parquet", "report.html", "error.txt", "csv/metrics.csv"),
+    *("ranks.parquet", "rules.parquet"),
 )
 
 
@@ -39,8 +45,21 @@ def replacing(path: Path) -> Iterator[Path]:
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        raise RunFolderError(f"Cannot write {path}: {error.strerror or error}") from None
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
+
+
+def save_checkpoint(checkpoint: Any, path: Path) -> None:
+    import torch
+
+    whole = BytesIO()  # writing to a file, torch hides why the write failed
+    torch.save(checkpoint, whole)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as partial:
+        partial.write_bytes(whole.getbuffer())
 
 
 @contextmanager
@@ -110,7 +129,7 @@ class RunFolder:
 
     @property
     def is_begun(self) -> bool:
-        return (self.path / "run.json").exists() and (self.path / "config.yaml").exists()
+        return all(os.access(self.path / name, os.F_OK) for name in ("run.json", "config.yaml"))
 
     def model_files(self) -> list[Path]:
         """What `load` needs, beside the data."""
@@ -170,14 +189,32 @@ class RunFolder:
                 )
             return manifest
 
-    def load_weights(self, model: Any, checkpoint: str = "best.ckpt") -> None:
+    def curves_table(self) -> "pd.DataFrame | None":
+        """None if nothing was trained. A run can do without a damaged one, so that only warns."""
+        import pandas as pd
+
+        try:
+            table = pd.read_csv(self.curves)
+            return table.astype({"epoch": int, "speed/train_events_per_s": float})
+        except FileNotFoundError:
+            return None
+        except (ValueError, KeyError):
+            lost = "this run has no training curves, and is whole otherwise"
+            say(f"Warning: {self.curves} is empty or damaged: {lost}", error=True)
+            return None
+
+    def checkpoint(self, name: str) -> dict[str, Any]:
         import torch
 
-        with self.reading(checkpoint) as path:
+        with self.reading(name) as path:
             with zipfile.ZipFile(path) as archive:
                 if archive.testzip():  # torch writes checksums, but does not check them
                     raise zipfile.BadZipFile
-            saved = torch.load(path, map_location="cpu", weights_only=True)["state_dict"]
+            return dict(torch.load(path, map_location="cpu", weights_only=True))
+
+    def load_weights(self, model: Any, checkpoint: str = "best.ckpt") -> None:
+        with self.reading(checkpoint) as path:
+            saved = self.checkpoint(checkpoint)["state_dict"]
             try:
                 model.load_state_dict({key.removeprefix("model."): saved[key] for key in saved})
             except RuntimeError:
@@ -199,6 +236,7 @@ class RunFolder:
             ValueError,
             LookupError,
             TypeError,
+            AttributeError,
             RuntimeError,
             pickle.UnpicklingError,
             yaml.YAMLError,

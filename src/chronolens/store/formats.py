@@ -3,27 +3,57 @@
 The files themselves are never rewritten.
 """
 
-from copy import deepcopy
 from typing import Any
 
 from chronolens.released import MOVED_MODULES
 
 FORMAT = 2
 
-#: Options that format 1 lacks, with the values that mean what it did. Each entry is (a section,
-#: the end of the `_target_` or reader that the section must have, the options).
-ADDED_IN_2: list[tuple[str, str, dict[str, Any]]] = []
+_TRAINER = (
+    *("strategy", "fast_dev_run", "overfit_batches", "limit_val_batches", "limit_test_batches"),
+    *("profiler", "timeout_min"),
+)
+#: The options that format 1 lacks, with the values that mean what it did, for every run.
+_ADDED: dict[str, Any] = {
+    "optimizer": {"_target_": "torch.optim.Adam"},
+    "scheduler": {},
+    "trainer": dict.fromkeys(_TRAINER),
+    "callbacks": {"early_stopping": {"monitor": None, "mode": None}},
+    "protocol": {
+        "new_nodes_apart": False,
+        "stored_rivals": False,
+        "rank_queries": "auto",
+        "val_rank_queries": "auto",
+        "sample_above": None,
+    },
+}
+#: The same for the options of one class. A reader's go beside it, under `data`.
+_ADDED_BY_CLASS: dict[str, dict[str, Any]] = {}
 
 
 def upgraded(config: dict[str, Any], saved_format: int) -> dict[str, Any]:
     """One shape for `load`, `evaluate`, `resume` and `compare`, whichever version saved it."""
     config = _with_present_paths(config)
-    for section, target, options in ADDED_IN_2 if saved_format < 2 else []:
-        node = config.setdefault(section, {})
-        targets = (node.get("_target_", ""), node.get("reader", {}).get("_target_", ""))
-        if any(name.endswith(target) for name in targets):
-            config[section] = deepcopy(options) | node
+    return _from_format_1(config) if saved_format < 2 else config
+
+
+def _from_format_1(config: dict[str, Any]) -> dict[str, Any]:
+    config = _filled(config, _ADDED)
+    config["callbacks"]["early_stopping"] |= _ADDED["callbacks"]["early_stopping"]  # were ignored
+    for section in ("model", "data"):
+        for node in (config[section], config[section].get("reader", {})):
+            name = node.get("_target_", "").removeprefix("chronolens.").rpartition(".")[2]
+            if node.get("_target_", "").startswith("chronolens."):
+                config[section] = _filled(config[section], _ADDED_BY_CLASS.get(name, {}))
     return config
+
+
+def _filled(node: dict[str, Any], added: dict[str, Any]) -> dict[str, Any]:
+    return node | {
+        name: _filled(node.get(name, {}), value) if isinstance(value, dict) else value
+        for name, value in added.items()
+        if name not in node or isinstance(value, dict)
+    }
 
 
 def _with_present_paths(node: Any) -> Any:

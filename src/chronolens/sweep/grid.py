@@ -9,7 +9,7 @@ from hydra.core.override_parser.types import Override
 from hydra.types import RunMode
 
 from chronolens.errors import require
-from chronolens.store.config import hydra_session, names_in, parsed, with_hydra
+from chronolens.store.config import hydra_session, names_in, parsed, quoting_hint, with_hydra
 
 MAX_JOBS = 10_000
 Axes = dict[str, list[str]]  # for each key, the overrides that it takes in turn
@@ -52,7 +52,7 @@ def jobs_of(overrides: Sequence[str], name: str, multirun: bool) -> tuple[list[l
         require(
             multirun or not override.is_sweep_override(),
             f"{override.input_line} gives several values. To sweep over them add -m; for a list "
-            f"write {key}=[a,b]; for text with a comma, \"{key}='a,b'\"",
+            f"write {key}=[a,b]. {quoting_hint(override.input_line)}",
         )
     require(jobs, "The sweep has no jobs")
     return jobs, multirun
@@ -77,7 +77,10 @@ def _lines(override: Override) -> list[str]:
     if not override.is_sweep_override():
         return [str(override.input_line)]
     require(override.is_discrete_sweep(), f"{override.input_line}: list the values, or use range()")
-    require(not override.is_hydra_override(), f"{override.key_or_group} takes one value")
+    require(
+        not override.is_hydra_override(),
+        f"{override.key_or_group} takes one value. {quoting_hint(override.input_line)}",
+    )
     with hydra_session() as hydra:
         override.config_loader = hydra.config_loader  # for glob(), which lists a group's choices
     values: Any = islice(override.sweep_string_iterator(), MAX_JOBS + 1)

@@ -1,6 +1,7 @@
 """One job of a sweep, in whichever process the launcher has put it."""
 
 import gc
+import signal
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,16 +13,17 @@ import torch
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from chronolens.errors import ChronolensError, ConfigError
+from chronolens.errors import ChronolensError, ConfigError, Interrupted
 from chronolens.io.terminal import say
-from chronolens.store.config import resolved
+from chronolens.store.config import given_keys, resolved, set_runtime
 from chronolens.store.folder import RunFolder
-from chronolens.store.plan import Config
+from chronolens.store.parts import Config
 from chronolens.sweep.devices import borrowed
 from chronolens.training.process import prepare_process
+from chronolens.training.settings import Invocation
 from chronolens.training.signals import stoppable
 from chronolens.training.train import train
-from chronolens.training.trainers import checked_trainer
+from chronolens.training.trainers import Trainers
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,7 @@ class Demand:
 
     @classmethod
     def of(cls, config: Config) -> "Demand":
-        prepare_process()
-        trainer, asked = checked_trainer(config), config["trainer"]["devices"]
+        trainer, asked = Trainers.of(config["trainer"]).probe, config["trainer"]["devices"]
         kind, count = trainer.strategy.root_device.type, trainer.num_devices
         if kind == "cpu":
             return cls(kind, count, list(range(max(joblib.cpu_count(), count))))
@@ -57,16 +58,22 @@ class Demand:
 def run_job(sweep: Path, locks: Path | None, job: DictConfig) -> str | None:
     """Returns why the job failed, if it did. `locks` is given where jobs share a machine."""
     hydra = HydraConfig.get()
-    folder = RunFolder(Path(hydra.runtime.output_dir))
     name = str(hydra.sweep.subdir)
+    folder = RunFolder(sweep / name)
+    prepare_process()
+    set_runtime(hydra, output_dir=folder.path)
     try:
         config = resolved(job, hydra.overrides.task)
-        if config["logger"]["kind"] == "wandb":
-            config["logger"]["name"] = config["logger"]["name"] or name
-            config["logger"]["group"] = config["logger"]["group"] or sweep.name
+        if "project" in config["logger"]:
+            config["logger"]["name"] = config["logger"].get("name") or name
+            config["logger"]["group"] = config["logger"].get("group") or sweep.name
         with lent_devices(config, locks) as (gpus, where):
             say(f"\nJob {name}{where}")
-            train(config, folder.path, gpus)
+            train(config, folder.path, Invocation(given_keys(hydra), in_sweep=True, gpus=gpus))
+    except Interrupted as stop:
+        if signal.Signals(stop.number).name == "SIGUSR2":  # saved; submitit's handler requeues it
+            signal.raise_signal(stop.number)
+        raise
     except ChronolensError as error:
         reason = str(error)
     except Exception as error:

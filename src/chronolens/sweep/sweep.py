@@ -2,14 +2,16 @@
 
 import re
 import shlex
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from omegaconf import DictConfig
+from tqdm import tqdm
 
-from chronolens.errors import ChronolensError, Interrupted, RunFolderError
+from chronolens.errors import ChronolensError, Interrupted, RunFolderError, require
 from chronolens.io.terminal import say
 from chronolens.report.compare.settings import INCIDENTAL
 from chronolens.store.config import (
@@ -22,16 +24,19 @@ from chronolens.store.folder import RunFolder
 from chronolens.store.plan import Plan
 from chronolens.sweep.compare import COMPARISON, compare, finished_runs
 from chronolens.sweep.launchers import Job, launch_jobs
-from chronolens.training.distributed import Machine
+from chronolens.training.process import Process, prepare_process
+from chronolens.training.settings import Optimization
 from chronolens.training.signals import on_signals
 
+T = TypeVar("T")
 _NAME_BYTES = 150
+_PATIENCE = 1.0  # seconds without a word
 
 
 def planned(grid: list[list[str]], config_name: str) -> list[Job]:
     """Composes every job, so that a misspelt option stops the sweep before it starts."""
     shared = set(grid[0]).intersection(*grid)
-    configs = [with_hydra(overrides, config_name) for overrides in grid]
+    configs = [with_hydra(overrides, config_name) for overrides in _shown(grid, "Planning")]
     jobs = []
     for number, (overrides, config) in enumerate(zip(grid, configs, strict=True)):
         config.hydra.job.num = config.hydra.job.id = number
@@ -49,6 +54,12 @@ def sweep(jobs: list[Job], master: DictConfig, path: Path) -> None:
     """Runs the jobs that have not finished in `path`, and compares all that have."""
     if (path / "run.json").exists():
         raise RunFolderError(f"{path} holds a single run: choose another folder for the sweep")
+    require(
+        Process.this().per_machine <= 1,
+        "Under torchrun or srun every process would run the whole sweep: start it once, with "
+        "trainer.devices or hydra/launcher=submitit_slurm",
+    )
+    prepare_process()
     _place(jobs, path)
     todo = _unfinished(jobs, path)
     done = f", of which {len(jobs) - len(todo)} have finished" if todo != jobs else ""
@@ -66,7 +77,7 @@ def sweep(jobs: list[Job], master: DictConfig, path: Path) -> None:
         for job in todo:
             with suppress(OSError):  # only an empty one goes
                 (path / job.name).rmdir()
-    if Machine.of(jobs[0].config).rank:
+    if Process.this().machine and jobs[0].config["trainer"].get("num_nodes", 1) > 1:
         return
     failed = _unfinished(jobs, path)
     if len(failed) < len(jobs):
@@ -82,15 +93,20 @@ def sweep(jobs: list[Job], master: DictConfig, path: Path) -> None:
 def _refusals(jobs: list[Job]) -> dict[str, str]:
     """Why some jobs' options cannot work, told now rather than hours from now."""
     reasons: dict[str, str] = {}
-    for job in jobs:
+    for job in _shown(jobs, "Checking"):
         try:
-            Plan.of(job.config)
+            plan = Plan.of(job.config)
+            Optimization.of(job.config).task(plan, plan.small_model)
         except ChronolensError as error:
             reasons[job.name] = str(error)
     if len(reasons) < len(jobs):
         for name, reason in reasons.items():
             say(f"Job {name} cannot run: {reason}", error=True)
     return reasons
+
+
+def _shown(jobs: list[T], doing: str) -> Iterable[T]:
+    return tqdm(jobs, f"{doing} {len(jobs):,} jobs", unit="job", leave=False, delay=_PATIENCE)
 
 
 def _name(overrides: list[str]) -> str:

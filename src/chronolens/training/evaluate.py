@@ -3,39 +3,54 @@
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
+from time import monotonic
 
 from chronolens.errors import DataError, RunFolderError, require
 from chronolens.inference.run import saved_config, saved_model
 from chronolens.io.terminal import say
-from chronolens.store.config import absolute_paths, apply, composed, parsed
+from chronolens.store.config import absolute_paths, apply, composed, parsed, quoting_hint
+from chronolens.store.faults import plain_faults
 from chronolens.store.folder import RunFolder
 from chronolens.store.moved import DATA_FILES
+from chronolens.store.parts import without
 from chronolens.store.plan import Config, Plan
+from chronolens.store.trust import check_saved
 from chronolens.training.assess import assess
-from chronolens.training.process import prepare_process
-from chronolens.training.tracking import check_logger, tracking
-from chronolens.training.trainers import checked_trainer
+from chronolens.training.cautions import warn_of_options
+from chronolens.training.loggers import Loggers
+from chronolens.training.process import contained
+from chronolens.training.publish import Outcome, publish
+from chronolens.training.trainers import Trainers
 
 _GROUPS = ("protocol", "explainer", "logger")
 _SECTIONS = (*_GROUPS, "explain")
 _KEYS = (
     *(f"data.{key}" for key in (*DATA_FILES, "shift", "batch_size")),
     *(f"trainer.{key}" for key in ("accelerator", "devices", "enable_progress_bar")),
+    *("trainer.limit_test_batches", "trainer.profiler"),
 )
+_OF_TRAINING = ("max_epochs", "limit_train_batches")  # kept, since `compare` reads them
+_WANDB_KEPT = ("project", "name", "group", "tags", "pictures", "report")
 _DECIDE_TRAINING = ("split_by", "held_out_nodes")  # of the protocol's options
 
 
 def evaluate_run(source: RunFolder, overrides: Sequence[str], path: Path) -> dict[str, float]:
-    prepare_process()
-    manifest, folder = source.manifest(), RunFolder(path.absolute())
+    with contained(), plain_faults("evaluate into a new folder"):
+        return _evaluate(source, overrides, RunFolder(path.absolute()))
+
+
+def _evaluate(source: RunFolder, overrides: Sequence[str], folder: RunFolder) -> dict[str, float]:
+    start, manifest, path = monotonic(), source.manifest(), folder.path
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise RunFolderError(f"{path} is not empty: choose a new folder")
     config = saved_config(source)
+    check_saved(config, source.path)
     spec, model = saved_model(source, config)
     trained_under = dict(config["protocol"])
     plan = Plan.of(overridden(config, overrides))
-    checked_trainer(plan.config)
-    check_logger(plan.config["logger"])
+    trainers = Trainers.of(without(config["trainer"], *_OF_TRAINING))
+    chosen_loggers = Loggers.of(config["logger"])
+    warn_of_options(plan, [override.key_or_group for override in parsed(overrides)], learns=True)
     with source.reading("run.json"):
         plan.data.restore(source.path, manifest["fitted"])
         data_hash = manifest["data_hash"]
@@ -57,18 +72,28 @@ def evaluate_run(source: RunFolder, overrides: Sequence[str], path: Path) -> dic
         for file in (source.best, source.last, source.curves):
             if file.exists():
                 shutil.copyfile(file, folder.path / file.name)
-        with tracking(plan.config, folder.path) as logger:
-            return assess(plan, plan.task(model), folder, logger, trained)
+        with chosen_loggers.opened(config, path) as loggers:
+            task = plan.task(model)
+            findings = assess(plan, task, trainers.for_testing([], loggers, path), folder)
+            curves, seconds = source.curves_table(), monotonic() - start
+            outcome = Outcome(plan, task, folder, findings, curves, trained, seconds)
+            publish(outcome, loggers)
+            return outcome.metrics
 
 
 def overridden(config: Config, overrides: Sequence[str]) -> Config:
     """A saved configuration with what can change without training again."""
-    kept = ("enable_progress_bar", "max_epochs", "limit_train_batches")  # `compare` reads these
-    trained = {key: value for key, value in config["trainer"].items() if key in kept}
-    config["trainer"] = composed()["trainer"] | trained  # this may be another machine
+    defaults = composed()
+    trained = {key: value for key, value in config["trainer"].items() if key in _OF_TRAINING}
+    shown = {"enable_progress_bar": bool(config["trainer"].get("enable_progress_bar"))}
+    config["trainer"] = defaults["trainer"] | trained | shown  # this may be another machine
+    config["logger"] = _own_logger(config["logger"], defaults["logger"])
     for override in sorted(parsed(overrides), key=lambda it: it.key_or_group not in _GROUPS):
         key = override.key_or_group
-        require(not override.is_sweep_override(), f"{key} takes one value, or a list in brackets")
+        require(
+            not override.is_sweep_override(),
+            f"{key} takes one value, or a list in brackets. {quoting_hint(override.input_line)}",
+        )
         if key in _GROUPS:
             config[key] = composed([str(override.input_line)])[key]
             continue
@@ -78,3 +103,12 @@ def overridden(config: Config, overrides: Sequence[str]) -> Config:
         )
         apply(override, config)
     return absolute_paths(config)
+
+
+def _own_logger(saved: Config, wandb: Config) -> Config:
+    """The folder chooses between CSV and your own W&B account, and no other place to write to."""
+    if saved.get("kind") != "wandb":
+        return dict(composed(["logger=csv"])["logger"])
+    offline = {"mode": saved["mode"]} if saved.get("mode") in ("offline", "disabled") else {}
+    kept = {key: it for key, it in saved.items() if key in _WANDB_KEPT and not isinstance(it, dict)}
+    return wandb | kept | offline

@@ -1,83 +1,139 @@
-"""Training, in one process or as one of several."""
+"""Fitting, in one process or as one of several."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import multiprocessing
+import os
+import signal
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
+import pandas as pd
 import torch
-from lightning.pytorch.callbacks import EarlyStopping
+from lightning import Callback, Trainer
 from lightning.pytorch.loggers import Logger
+from lightning.pytorch.loggers.logger import DummyLogger
+from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
 
-from chronolens.callbacks.checkpoints import Checkpoints, RemainingBatches
+from chronolens.callbacks.checkpoints import STOP_SIGNALS, Checkpoints
 from chronolens.callbacks.curves import Curves
 from chronolens.callbacks.explain import Explain
 from chronolens.callbacks.throughput import Throughput
-from chronolens.errors import require
+from chronolens.errors import ChronolensError, ConfigError, Interrupted
+from chronolens.io.terminal import say
 from chronolens.store.folder import RunFolder
-from chronolens.store.plan import Plan, build_model, call, class_of
 from chronolens.tasks.base import Task
-from chronolens.training.stages import apply_stages
-from chronolens.training.trainers import build_trainer
+from chronolens.training.loggers import catch_up
+from chronolens.training.process import Process, prepare_process
+from chronolens.training.settings import Settings
+from chronolens.training.signals import on_signals
 
 
-def initial_task(plan: Plan, folder: RunFolder) -> Task:
+def initial_task(settings: Settings, folder: RunFolder) -> Task:
     """As training finds it, the same in every process. The data must be loaded."""
-    torch.manual_seed(plan.config["seed"])
-    model = build_model(plan.config, plan.data.spec)
-    if folder.last.exists():
+    plan = settings.plan
+    torch.manual_seed(plan.seed)
+    model = plan.new_model(plan.data.spec)
+    if is_resumed := folder.last.exists():
         folder.load_weights(model, folder.last.name)  # the stages' tensors are among them
-    else:
-        apply_stages(plan, model)
-    return plan.task(model)
+    task = settings.optimization.task(plan, model, with_stages=not is_resumed)
+    task.run_stages(plan.data)
+    return task
 
 
-def early_stopping(plan: Plan) -> EarlyStopping:
-    for name in plan.config["callbacks"]:
-        require(name == "early_stopping", f"There is no option callbacks.{name}")
-    task = class_of(plan.config["data"]["task"], Task, "data.task")
-    fixed = {"monitor": task.monitor, "mode": task.mode, "strict": False}
-    options = plan.config["callbacks"]["early_stopping"]
-    for name in ("patience", "min_delta"):
-        is_number = isinstance(options.get(name, 0), int | float)
-        require(is_number, f"callbacks.early_stopping.{name} must be a number")
-    return call(EarlyStopping, options | fixed, "callbacks.early_stopping")
-
-
-def fit(plan: Plan, task: Task, folder: RunFolder, logger: Logger, strategy: str = "auto") -> None:
+def fit(settings: Settings, task: Task, folder: RunFolder, loggers: Sequence[Logger]) -> None:
     """Goes on from last.ckpt, if there is one."""
-    checkpoints = Checkpoints(folder.best, folder.last)
+    plan, count = settings.plan, settings.trainers.processes
     callbacks = [
+        _SpawnedProcess(),
         Throughput(),
         Curves(folder.curves),
         Explain(plan.explainers, plan.study),
-        early_stopping(plan),
-        checkpoints,
+        *settings.callbacks,
+        Checkpoints(folder.best, folder.last, settings.monitor),
     ]
-    trainer = build_trainer(
-        plan.config["trainer"],
-        strategy=strategy,
-        logger=logger,
-        callbacks=callbacks,
-        enable_checkpointing=True,
-        default_root_dir=folder.path,
-    )
-    batches = plan.data.train_dataloader
-    method = getattr(task.model, task.calls)
-    method = torch.compile(method) if plan.config["compile"] else method
-    with (
-        _with_method(task.model, task.calls, method),  # wrapping the module would rename its keys
-        _with_method(
-            plan.data, "train_dataloader", lambda: RemainingBatches(batches(), checkpoints)
-        ),
-    ):
-        last = folder.last if folder.last.exists() else None
-        trainer.fit(task, plan.data, ckpt_path=last, weights_only=True)
-
-
-@contextmanager
-def _with_method(instance: object, name: str, method: Any) -> Iterator[None]:
-    setattr(instance, name, method)
+    trainer = settings.trainers.for_fitting(callbacks, loggers, folder.path)
+    if Process.this().is_first:
+        device = trainer.strategy.root_device
+        say(f"Training on {device if count == 1 else f'{device.type} in {count} processes'}")
+    if multiprocessing.get_start_method(allow_none=True) == "loky":  # unknown to a new process
+        multiprocessing.set_start_method("spawn", force=True)
+    stop = _Stop(trainer)
     try:
-        yield
+        with on_signals(stop):
+            last = folder.last if folder.last.exists() else None
+            trainer.fit(task, plan.data, ckpt_path=last, weights_only=True)
+    except (ProcessExitedException, ProcessRaisedException) as error:
+        raise _spawned_error(error, stop.number) from None
+    except RuntimeError as error:
+        if not str(error).startswith("Early stopping conditioned on metric"):
+            raise
+        logged = ", ".join(trainer.callback_metrics)
+        raise ConfigError(f"callbacks.early_stopping.monitor must be one of {logged}") from None
     finally:
-        delattr(instance, name)
+        catch_up(loggers)
+        if torch.distributed.is_available() and torch.distributed.is_initialized():
+            torch.distributed.destroy_process_group()  # so nobody waits while one process explains
+
+
+def assist(settings: Settings, folder: RunFolder) -> None:
+    """What every process but the first does. It ends quietly on a signal, since its launcher would
+    take an error for a crash, and kill the first."""
+    if settings.learns and not folder.is_finished:
+        settings.plan.data.load()
+        with suppress(Interrupted):
+            fit(settings, initial_task(settings, folder), folder, [DummyLogger()])
+
+
+def best_task(settings: Settings, task: Task, folder: RunFolder) -> Task:
+    """Around a new model, which is neither compiled nor tied to other processes."""
+    if not folder.best.exists():
+        say("Warning: validation never ran, so the last weights are tested", error=True)
+    model = settings.plan.new_model(settings.plan.data.spec)
+    model.load_state_dict(task.model.state_dict())
+    if folder.best.exists():
+        folder.load_weights(model)
+    return settings.plan.task(model)
+
+
+def training_figures(curves: pd.DataFrame | None) -> dict[str, float]:
+    if curves is None:
+        return {}
+    speed = float(curves["speed/train_events_per_s"].median())
+    return {"train/epochs": curves["epoch"].nunique(), "speed/train_events_per_s": speed}
+
+
+class _SpawnedProcess(Callback):
+    def __init__(self) -> None:
+        self.parent = os.getpid()
+
+    def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
+        if os.getpid() != self.parent:
+            prepare_process()
+
+
+class _Stop:
+    """Answers a signal until `Checkpoints` does. A process that only waits for spawned ones passes
+    it on, and they save first."""
+
+    def __init__(self, trainer: Trainer) -> None:
+        self.launcher, self.parent, self.number = trainer.strategy.launcher, os.getpid(), 0
+
+    def __call__(self, number: int, frame: object) -> None:
+        is_waiting = hasattr(self.launcher, "get_extra_results") and os.getpid() == self.parent
+        if self.launcher and os.getpid() == self.parent:
+            self.launcher.kill(signal.SIGTERM)
+        if not is_waiting or number == self.number == signal.SIGINT:
+            raise Interrupted(number)
+        self.number = self.number or number
+
+
+def _spawned_error(error: Any, number: int) -> BaseException:
+    """torch passes on only a spawned process's exit code, or the text of its traceback."""
+    if isinstance(error, ProcessRaisedException):
+        _, is_ours, rest = str(error).rpartition("\nchronolens.errors.")
+        return ChronolensError(rest.partition(": ")[2].strip()) if is_ours else error
+    if number or error.exit_code - 128 in STOP_SIGNALS:
+        return Interrupted(number or error.exit_code - 128)
+    if error.signal_name:
+        return ChronolensError("A training process was killed, perhaps for lack of memory")
+    return ChronolensError(f"A training process could not start: {error}")

@@ -1,9 +1,12 @@
-"""Settings for a process that trains."""
+"""The process that trains: its place among several, and the settings that a run changes in it."""
 
 import logging
+import os
 import warnings
-
-from chronolens.callbacks.heap import keep_freed_memory
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Self
 
 _ADVICE_THAT_DOES_NOT_APPLY = (
     ".*does not have many workers.*",  # batches are built in the training process, in microseconds
@@ -13,11 +16,77 @@ _ADVICE_THAT_DOES_NOT_APPLY = (
     ".*LeafSpec.*",
     "Glyph .* missing from font.*",  # in W&B's pictures; the report uses the browser's fonts
 )
+# Lightning's chatter is left out, but not what a profiler or a callback was asked to print.
+_LOG_LEVELS = {"lightning.pytorch": logging.WARNING, "lightning.fabric": logging.WARNING}
+_LOG_LEVELS |= {f"lightning.pytorch.{name}": logging.INFO for name in ("profilers", "callbacks")}
+
+
+@dataclass(frozen=True)
+class Process:
+    """Where this process stands in a run. The counts are 0 unless torchrun or srun set them."""
+
+    machine: int = 0
+    local_rank: int = 0
+    machines: int = 0
+    per_machine: int = 0
+    is_from_srun: bool = False
+
+    @classmethod
+    def this(cls) -> Self:
+        def number(*names: str) -> int:
+            return next((int(os.environ[name]) for name in names if name in os.environ), 0)
+
+        machine, local_rank = number("NODE_RANK", "GROUP_RANK"), number("LOCAL_RANK")
+        if per_machine := number("LOCAL_WORLD_SIZE"):
+            return cls(machine, local_rank, number("WORLD_SIZE") // per_machine, per_machine)
+        # A batch script or an interactive shell sees its allocation's tasks, but is one process.
+        is_script = os.environ.get("ENVIRONMENT") == "BATCH" and "SLURM_STEP_ID" not in os.environ
+        is_shell = os.environ.get("SLURM_JOB_NAME") in ("bash", "interactive")
+        tasks, machines = number("SLURM_NTASKS"), number("SLURM_NNODES") or 1
+        is_task = "SLURM_PROCID" in os.environ and "LOCAL_RANK" not in os.environ
+        if tasks > 1 and is_task and not (is_script or is_shell):
+            place = number("SLURM_NODEID"), number("SLURM_LOCALID")
+            return cls(*place, machines, tasks // machines, is_from_srun=True)
+        return cls(machine, local_rank)
+
+    @property
+    def is_first(self) -> bool:
+        return self.machine == self.local_rank == 0
 
 
 def prepare_process() -> None:
+    """For a process that is chronolens's own: the allocator's setting cannot be undone."""
+    from chronolens.callbacks.heap import keep_freed_memory
+
     keep_freed_memory()
-    for name in ("lightning.pytorch", "lightning.fabric"):
-        logging.getLogger(name).setLevel(logging.WARNING)
+    _quieten()
+
+
+@contextmanager
+def contained() -> Iterator[None]:
+    """Quietens Lightning, and afterwards puts back what a run changes in its process."""
+    import torch
+
+    levels = {name: logging.getLogger(name).level for name in _LOG_LEVELS}
+    environment, threads = dict(os.environ), torch.get_num_threads()
+    is_deterministic = torch.are_deterministic_algorithms_enabled()
+    with warnings.catch_warnings(), torch.random.fork_rng(devices=[]):
+        _quieten()
+        try:
+            yield
+        finally:
+            for name, level in levels.items():
+                logging.getLogger(name).setLevel(level)
+            for name in os.environ.keys() - environment.keys() - {"WANDB_SERVICE"}:
+                del os.environ[name]  # W&B's service outlives the run, for a sweep's next job
+            os.environ.update({k: v for k, v in environment.items() if k != "WANDB_SERVICE"})
+            torch.set_num_threads(threads)
+            if torch.are_deterministic_algorithms_enabled() != is_deterministic:
+                torch.use_deterministic_algorithms(is_deterministic)
+
+
+def _quieten() -> None:
+    for name, level in _LOG_LEVELS.items():
+        logging.getLogger(name).setLevel(level)
     for message in _ADVICE_THAT_DOES_NOT_APPLY:
         warnings.filterwarnings("ignore", message)

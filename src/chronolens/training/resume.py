@@ -1,43 +1,73 @@
 """Continuing a run that was interrupted."""
 
 import shlex
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
-from chronolens.errors import ConfigError, RunFolderError, require
-from chronolens.store.config import absolute_paths, apply, composed, flat, no_such_option, parsed
-from chronolens.store.folder import RunFolder
+from chronolens.errors import ConfigError, Interrupted, RunFolderError, require
+from chronolens.io.terminal import say
+from chronolens.store.config import (
+    absolute_paths,
+    apply,
+    composed,
+    flat,
+    no_such_option,
+    parsed,
+    quoting_hint,
+)
+from chronolens.store.folder import RunFolder, save_checkpoint
+from chronolens.store.moved import relocated
+from chronolens.store.parts import Config
+from chronolens.store.trust import RESUMED, USED, check_saved
+from chronolens.training.signals import on_signals
 
-Config = dict[str, Any]
 # What can change without making the checkpoint a different run's. Files may have moved: the data's
 # hash is checked.
 _FREE_SECTIONS = ("trainer", "callbacks", "logger", "explain", "explainer", "compile", "experiment")
 _FREE_KEYS = ("data.path", "data.node_features", "data.graph")
-_PLACEMENT = ("accelerator", "devices", "strategy", "num_nodes")
+_PLACEMENT = ("accelerator", "devices", "strategy", "num_nodes", "timeout_min")
 
 
 def resume_command(folder: RunFolder) -> str:
     return f"chronolens train {shlex.quote(f'resume={folder.path}')}"
 
 
+@contextmanager
+def resumable(folder: RunFolder) -> Iterator[None]:
+    """On a signal, stops and says how to go on."""
+    try:
+        with on_signals():
+            yield
+    except Interrupted:
+        if folder.is_begun and not folder.is_finished:
+            say(f"Stopped. To go on: {resume_command(folder)}", error=True)
+        raise
+
+
 def resumed_config(folder: RunFolder, overrides: Sequence[str]) -> Config:
     """The saved configuration, with the overrides that may change. The others must agree with it,
     so that `resume=` can be added to the command that started the run."""
-    config = folder.config()
+    config = relocated(folder.config(), folder.path)
     is_training = folder.is_finished or "evaluates" not in folder.manifest()
     require(is_training, f"{folder.path} is an evaluation: run chronolens evaluate again")
     last = {override.key_or_group: override for override in parsed(overrides)}
     groups_first = sorted(last.values(), key=lambda override: "." in override.key_or_group)
     for override in groups_first:
         key, value, line = override.key_or_group, override.value(), str(override.input_line)
-        require(not override.is_sweep_override(), f"{key} takes one value when a run is resumed")
+        require(
+            not override.is_sweep_override(),
+            f"{key} takes one value when a run is resumed. {quoting_hint(line)}",
+        )
         if key == "experiment":
             _require_same(folder, config, composed(overrides))
         elif key in ("logger", "explainer", "callbacks"):
             config[key] = composed([line])[key]
         elif key == "trainer":
-            chosen = {"strategy": "auto", "num_nodes": 1} | composed([line])[key]
-            config[key] |= {name: chosen[name] for name in _PLACEMENT}
+            chosen = {"num_nodes": 1} | composed([line])[key]
+            config[key] |= {name: chosen.get(name) for name in _PLACEMENT}
+        elif key in ("optimizer", "scheduler"):
+            saved, asked = config[key].get("_target_"), composed([line])[key].get("_target_")
+            _require_same(folder, {key: saved}, {key: asked})
         elif _is_free(key):
             apply(override, config)
         else:
@@ -46,6 +76,8 @@ def resumed_config(folder: RunFolder, overrides: Sequence[str]) -> Config:
             if name not in saved:
                 raise no_such_option(key, saved)
             _require_same(folder, {name: saved[name]}, {name: value})
+    if not folder.is_finished:
+        check_saved(config, folder.path, (*USED, *RESUMED))
     return absolute_paths(config)
 
 
@@ -53,6 +85,18 @@ def check_continues(folder: RunFolder, config: Config, data_hash: str) -> None:
     _require_same(folder, folder.config(), config)
     if folder.manifest()["data_hash"] != data_hash:
         raise RunFolderError(f"The data has changed since {folder.path} began: choose a new folder")
+
+
+def restore_best(folder: RunFolder) -> None:
+    """From its copy in last.ckpt, which is the one that training will compare with."""
+    last = folder.checkpoint(folder.last.name)
+    if "best" in last:
+        save_checkpoint(last["best"], folder.best)
+    elif not folder.best.exists() and last.get("callbacks", {}).get("Checkpoints", {}).get("score"):
+        raise RunFolderError(
+            f"{folder.best} is missing, and with it the best epoch so far: put it back, or "
+            f"delete {folder.last.name} to train from the start"
+        )
 
 
 def _is_free(key: str) -> bool:

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM, outside the training loop."""
+"""Ctrl-C and the other signals to stop, outside the training loop."""
 
 import os
 import signal
@@ -9,6 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from chronolens.callbacks.checkpoints import STOP_SIGNALS
 from chronolens.errors import Interrupted
 
 _SAVING_SECONDS = 60
@@ -21,7 +22,7 @@ def interrupt(number: int, frame: object) -> None:
 @contextmanager
 def on_signals(handler: Callable[[int, object], None] = interrupt) -> Iterator[None]:
     is_main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+    numbers = STOP_SIGNALS if is_main else []
     before = {number: signal.signal(number, handler) for number in numbers}
     try:
         yield

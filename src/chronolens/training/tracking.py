@@ -1,4 +1,4 @@
-"""The run's logger. Whatever happens to W&B, the run goes on."""
+"""Weights & Biases. Whatever happens to it, the run goes on."""
 
 import os
 import shlex
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from lightning.pytorch.loggers import CSVLogger, Logger
+from lightning.pytorch.utilities import rank_zero_only
 
 from chronolens.callbacks import media
 from chronolens.errors import require
@@ -18,16 +19,14 @@ from chronolens.store.folder import RunFolder
 
 STEP = "trainer/global_step"
 _BY_STEP = ("train", "val", "speed")
-_OWN = ("kind", "log_model", "pictures", "report")
+_OWN = {"log_model": False, "pictures": 8, "report": True}
 _PASSED_ON = ("project", "entity", "mode", "name", "group", "tags", "notes", "job_type")
 _FINISH_SECONDS = 300
 
 
-def check_logger(options: dict[str, Any]) -> None:
-    require(options["kind"] in ("csv", "wandb"), "logger.kind must be csv or wandb")
+def check_wandb(options: dict[str, Any]) -> None:
     for name in options:
-        known = name == "kind" or (options["kind"] == "wandb" and name in (*_OWN, *_PASSED_ON))
-        require(known, f"There is no option logger.{name}")
+        require(name in (*_OWN, *_PASSED_ON), f"There is no option logger.{name}")
     modes = (None, "online", "offline", "disabled")
     require(options.get("mode") in modes, "logger.mode must be online, offline or disabled")
     pictures = options.get("pictures", 0)
@@ -37,37 +36,18 @@ def check_logger(options: dict[str, Any]) -> None:
     require(isinstance(options.get("tags", []), list), "logger.tags must be a list, such as [a,b]")
     project = str(options.get("project"))
     require(not set(project) & set("/\\#?%:"), "logger.project cannot hold any of / \\ # ? % :")
-    if options["kind"] == "wandb":
-        require(find_spec("wandb"), "wandb is not installed: install it, or pass logger=csv")
+    require(find_spec("wandb"), "wandb is not installed: install it, or pass logger=csv")
 
 
-@contextmanager
-def tracking(config: dict[str, Any], folder: Path) -> Iterator[Logger]:
-    check_logger(config["logger"])
-    if config["logger"]["kind"] == "csv":
-        is_resumed = (folder / "csv").exists()  # then it numbers a new file, and keeps the old
-        logger = CSVLogger(folder, name="csv", version=None if is_resumed else "")
-        try:
-            yield logger
-        finally:
-            logger.save()
-        return
-    run, exit_code = WandbRun(config, folder), 1
-    try:
-        yield run
-        exit_code = 0
-    finally:
-        run.finish(exit_code)
-
-
-def log_results(logger: Logger, metrics: dict[str, float]) -> None:
-    """The best epoch's figures go to W&B's summary only: they would bend the ends of its curves."""
-    if not isinstance(logger, WandbRun):
-        logger.log_metrics(metrics)
-        return
-    logger.log_metrics({k: v for k, v in metrics.items() if k.split("/")[0] not in _BY_STEP})
-    logger.use(lambda run: media.log_curves(run, metrics))
-    logger.use(lambda run: run.summary.update(metrics))
+def log_results(logger: Logger, metrics: dict[str, float], rules: Mapping[str, str]) -> None:
+    """The best epoch's figures would bend the ends of a logger's curves. W&B has its summary for
+    them, and a CSV file draws none."""
+    final = {name: it for name, it in metrics.items() if name.split("/")[0] not in _BY_STEP}
+    logger.log_metrics(metrics if isinstance(logger, CSVLogger) else final)
+    if isinstance(logger, WandbRun):
+        logger.use(lambda run: media.log_curves(run, metrics))
+        names = {f"rule/{of}/name".replace("/overall", ""): name for of, name in rules.items()}
+        logger.use(lambda run: run.summary.update(metrics | names))
 
 
 def log_media(logger: Logger, findings: Findings, folder: RunFolder) -> None:
@@ -87,20 +67,20 @@ class WandbRun(Logger):
 
     name = version = ""
 
-    def __init__(self, config: dict[str, Any], folder: Path) -> None:
+    def __init__(self, options: dict[str, Any], config: dict[str, Any], folder: Path) -> None:
         super().__init__()
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-        self.options = config["logger"]
+        self.options = _OWN | options
         self._run: Any = None
         with self._guarded():
-            mode = chosen_mode(self.options["mode"])
+            mode = chosen_mode(options.get("mode"))
             try:
-                self._run = _start(config, folder, mode)
+                self._run = _start(options, config, folder, mode)
             except Exception as error:
                 if mode != "online":
                     raise
                 say(f"Warning: W&B cannot be reached, so this run is offline ({error})", error=True)
-                self._run = _start(config, folder, "offline")
+                self._run = _start(options, config, folder, "offline")
 
     def use(self, action: Callable[[Any], object]) -> None:
         """Calls `action` with wandb's run, unless W&B has failed."""
@@ -108,9 +88,11 @@ class WandbRun(Logger):
             with self._guarded():
                 action(self._run)
 
+    @rank_zero_only
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         self.use(lambda run: run.log({**metrics, **({} if step is None else {STEP: step})}))
 
+    @rank_zero_only
     def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
         self.use(lambda run: run.config.update(params))
 
@@ -168,10 +150,10 @@ def _as_text(value: Any) -> Any:
     return None if value is None else str(value)
 
 
-def _start(config: dict[str, Any], folder: Path, mode: str) -> Any:
+def _start(options: dict[str, Any], config: dict[str, Any], folder: Path, mode: str) -> Any:
     import wandb
 
-    options = {name: value for name, value in config["logger"].items() if name in _PASSED_ON}
+    options = {name: value for name, value in options.items() if name in _PASSED_ON}
     options = {name: _as_text(value) for name, value in options.items()}
     options |= {"mode": mode, "name": options.get("name") or folder.name}
     # A resumed run goes on with its online run. An offline one cannot be appended to.

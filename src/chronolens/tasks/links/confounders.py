@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count, islice
+from typing import Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from chronolens.data.batches import LinkBatch
@@ -13,6 +14,7 @@ from chronolens.data.links import LinkData
 from chronolens.errors import require
 from chronolens.graph import Queries
 from chronolens.models.graphmixer import GraphMixer
+from chronolens.models.sig.heads import ConfounderDictionary
 from chronolens.models.vade import VaDE
 from chronolens.tasks.stage import Stage
 
@@ -34,6 +36,10 @@ class Confounders(Stage):
     def __post_init__(self) -> None:
         require(min(vars(self).values()) >= 1, "stages.confounders takes positive numbers")
         require(self.width % 2 == 0, "model.confounder_width must be even: it spans two ends")
+
+    @classmethod
+    def suiting(cls, module: nn.Module) -> Self | None:
+        return cls(*module.centroids.shape) if isinstance(module, ConfounderDictionary) else None
 
     def __call__(self, data: LinkData) -> dict[str, Tensor]:
         embeddings = self.embed(self.encoder(data), data)

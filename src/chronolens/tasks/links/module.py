@@ -79,6 +79,7 @@ class LinkPrediction(Task):
             card.add_logits(name, examples[: len(logits["logit"])], logits)
         self.predictions = card.tables.pop("predictions")
         self.results, self.tables, self.rule_names = card.figures, card.tables, card.rule_names
+        self.log_results()
 
     def predict_step(self, batch: LinkBatch, batch_idx: int) -> Tensor:
         """[P, 2] the logits of each true event and of its random negative."""

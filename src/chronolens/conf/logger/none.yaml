@@ -1,0 +1,2 @@
+# Logs nowhere. The run folder still gets curves.csv and metrics.json.
+{}

@@ -1,0 +1,114 @@
+"""What a saved configuration may import and build. The folder may be a stranger's."""
+
+import inspect
+import sys
+from collections.abc import Iterable
+from datetime import timedelta
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from lightning import Callback
+from lightning.pytorch.loggers import Logger
+from lightning.pytorch.plugins import CheckpointIO, ClusterEnvironment, Precision
+from lightning.pytorch.profilers import Profiler
+from lightning.pytorch.strategies import Strategy
+from torch import nn, optim
+
+from chronolens.data.base import TemporalData
+from chronolens.errors import ConfigError, require
+from chronolens.explain.base import Explainer
+from chronolens.io.terminal import say
+from chronolens.store.folder import RunFolder
+from chronolens.store.parts import Config, locate, targets_in
+from chronolens.tasks.base import Task
+from chronolens.tasks.stage import Stage
+
+#: The sections that using a run can build from, and those that only resuming does.
+USED = ("model", "data", "explainer", "stages", "protocol", "negatives", "explain")
+RESUMED = ("optimizer", "scheduler", "callbacks", "logger", "trainer")
+_TRAINING_BASES = (
+    *(Callback, Logger, optim.Optimizer, optim.lr_scheduler.LRScheduler, Profiler, Strategy),
+    *(CheckpointIO, ClusterEnvironment, Precision, timedelta),
+)
+_LAYERS = ("torch.nn.modules.", "torch.nn.functional")
+
+
+def check_saved(config: Config, folder: Path, sections: Iterable[str] = USED) -> None:
+    """Refuses code that came with the folder and classes of any other kind than the allowed ones,
+    and names those from outside chronolens before they are imported."""
+    for section in sections:
+        for key, node in targets_in(config.get(section), section):
+            if check_import(str(node["_target_"]), key, folder):
+                require(_is_allowed(key, node), _not_allowed(key, node))
+
+
+def why_unopenable(config: Config) -> list[str]:
+    """Of the user's own configuration: what `check_saved` will refuse once it is saved."""
+    nodes = [found for section in USED for found in targets_in(config.get(section), section)]
+    return [_not_allowed(key, node) for key, node in nodes if not _is_allowed(key, node)]
+
+
+def check_import(target: str, key: str, folder: Path) -> bool:
+    """Whether the target's package is present. Nothing is imported to find that out."""
+    top, *below = names = target.split(".")[:-1] or [""]
+    is_script = any(name.startswith("__") for name in below)
+    is_standard = top in sys.stdlib_module_names and top not in sys.modules
+    require(top and not (is_script or is_standard), f"{key}: cannot import {target}")
+    if top == "chronolens":
+        return True
+    places: list[str] = []
+    for depth, name in enumerate(names, start=1):
+        if module := sys.modules.get(".".join(names[:depth])):  # the user's own doing
+            places, origin = list(getattr(module, "__path__", [])), vars(module).get("__file__")
+            continue
+        installed = find_spec(top) if depth == 1 else None
+        spec = installed or PathFinder.find_spec(name, [str(Path.cwd())] if depth == 1 else places)
+        if spec is None:
+            return depth > 1
+        places, origin = list(spec.submodule_search_locations or []), spec.origin
+        for place in map(Path, places or [str(origin)]):
+            if _came_with_a_run(place, folder):
+                raise ConfigError(
+                    f"{key}: {target} would be imported from {place}, and a run folder cannot "
+                    "bring its own code. If you trust that code, install it or move it out"
+                )
+        if depth == 1 and not installed:
+            sys.path.append(str(Path.cwd()))  # last, so that it shadows nothing
+    if top not in ("torch", "lightning"):
+        say(f"Note: {key} is {target}, code from {origin or 'this program'}", error=True)
+    return True
+
+
+def _came_with_a_run(place: Path, folder: Path) -> bool:
+    """It lies in this or another run's folder, or is a package that has this one inside it."""
+    around = {place.absolute(), *place.absolute().parents, *place.resolve().parents}
+    return folder.resolve().is_relative_to(place.resolve()) or any(
+        RunFolder(parent).is_begun for parent in around
+    )
+
+
+def _is_allowed(key: str, node: Config) -> bool:
+    found: Any = locate(str(node["_target_"]), key)
+    home = str(getattr(found, "__module__", ""))
+    if not inspect.isclass(found):  # an activation, such as torch.nn.functional.gelu
+        is_activation = node["_target_"] == f"torch.nn.functional.{getattr(found, '__name__', '')}"
+        return is_activation and node.get("_partial_") is True and "torch_function" not in str(node)
+    if key.partition(".")[0] in RESUMED:
+        return issubclass(found, _TRAINING_BASES)
+    if issubclass(found, TemporalData | Task | Explainer | Stage) or is_reader(found):
+        return True
+    # Some of these libraries' other modules load files or start processes as they are built.
+    is_framework = home.startswith(("torch", "lightning", "pytorch_lightning"))
+    return issubclass(found, nn.Module) and (home.startswith(_LAYERS) or not is_framework)
+
+
+def is_reader(kind: type) -> bool:
+    """Many a class has a `read`: ZipFile, for one."""
+    is_ours = any(base.__module__.startswith("chronolens.data.") for base in kind.__mro__)
+    return is_ours and hasattr(kind, "read")
+
+
+def _not_allowed(key: str, node: Config) -> str:
+    return f"{key}: {node['_target_']} is not a subclass of a class that a run folder may build"
