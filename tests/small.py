@@ -14,6 +14,8 @@ SMALL_RUN = (
     "explain.num_queries=20",
     "protocol.mrr_queries=10",
     "protocol.rank_queries=10",
+    "protocol.val_rank_queries=10",
+    "report.answers=false",
 )
 SMALL_PLANTED = ("data.num_events=1500", "data.num_nodes=40")
 MODELS = sorted(

@@ -21,16 +21,19 @@ COMMANDS = {
   chronolens train model=sig data=uci               a published method on public data
   chronolens train -m data=uci seed=0,1,2           a sweep
 
-  model=      sig_plus, sig, graphmixer, tgat, tgn, edgebank, dida, gcn_gru
-  data=       events, jodie, dyglib, snapshots, signals (with data.path=FILE);
+  model=      sig_plus, tally, sig, graphmixer, tgat, tgn, rule, edgebank, dida, gcn_gru
+  data=       events, jodie, dyglib, tgb, snapshots, signals (with data.path=FILE);
               planted, noise, hawkes, shortcut, planted_signal (generated);
               or a public set such as uci
   data.src= data.dst= data.time=    columns, by name or by position from 0
   data.features=[A,B]               further columns that the model may read
   explainer=  the model's default, none, or another such as pbone
-  protocol=   default, dyglib, sig_paper
-  logger=     wandb (offline unless you are logged in), csv
+  protocol=   default, tgb, dyglib, sig_paper
+  logger=     wandb (offline unless you are logged in), csv, tensorboard, none, or a list
+  optimizer=  adam, adamw, sgd, rmsprop, adagrad
+  scheduler=  cosine, step, plateau, one_cycle
   experiment= ready-made settings or sweeps, such as sig_paper or [sig_paper,sweep_lambda]
+  trainer.fast_dev_run=true   one batch of each step, to try a setup
   trainer=ddp            one run on all GPUs
   hydra/launcher=joblib  with -m, a job on each GPU
   seed=, trainer.max_epochs=, hydra.run.dir=FOLDER, resume=FOLDER
@@ -38,41 +41,7 @@ COMMANDS = {
   --cfg job           prints every option and its value
   --config-dir DIR    adds your own YAML files""",
     ),
-    "evaluate": (
-        "chronolens.cli.answers:evaluate",
-        "score a saved run again, into a new folder",
-        """usage: chronolens evaluate run=DIR [protocol=NAME] [explainer=NAME] [out=DIR] [...]
-
-  run=        a finished run folder; it is left as it is
-  protocol=   default, dyglib or sig_paper; the run's own if omitted
-  explainer=  such as pbone, or [self,pbone]; the run's own if omitted
-  out=        the new folder; by default one under outputs/
-  also        data.shift=, data.path= (if the file has moved), data.batch_size=, logger=,
-              trainer.accelerator=, and the keys under explain., explainer. and protocol.""",
-    ),
-    "predict": (
-        "chronolens.cli.answers:predict",
-        "score the links, or forecast the readings, listed in a file",
-        """usage: chronolens predict run=DIR queries=FILE [events=FILE] [out=FILE]
-
-  run=      a finished run folder
-  queries=  a table of src, dst and time; with no time, a query is about now.
-            For a run on signals: node and step
-  events=   the history to use in place of the training file; it may be newer
-  out=      a new .csv, .tsv or .parquet file; without it, the result is printed
-  device=   cpu (the default) or cuda""",
-    ),
-    "explain": (
-        "chronolens.cli.answers:explain",
-        "show which past events led to each prediction",
-        """usage: chronolens explain run=DIR queries=FILE [events=FILE] [explainer=NAME] [out=FILE]
-
-  run=, queries=, events=, device=   as for predict
-  explainer=  such as self, pbone or lrp; the run's own if omitted
-  out=        a new .csv, .tsv or .parquet file for every score; without it, the top
-              few of each query are printed""",
-    ),
-    **getattr(answers, "COMMANDS", {}),
+    **answers.COMMANDS,
     "compare": (
         "chronolens.sweep.compare:main",
         "make tables and figures from several runs or sweeps",

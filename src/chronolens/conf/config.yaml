@@ -2,6 +2,7 @@ defaults:
   - _self_
   - hydra/folders
   - explain/settings
+  - report/settings
   - protocol: default
   - optimizer: adam
   - scheduler: null

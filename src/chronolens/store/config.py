@@ -121,7 +121,7 @@ def hydra_resolvers(config: DictConfig) -> Iterator[None]:
 def resolved(config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
     """Plain values, and the names of the experiments that went into them."""
     values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-    for section in (*_GROUPS[:-1], "negatives", "stages", "explain"):
+    for section in (*_GROUPS[:-1], "negatives", "stages", "explain", "report"):
         require(isinstance(values.get(section), dict), f"The option {section} needs a value")
     leaves = flat(values)
     for key in _NEEDED:

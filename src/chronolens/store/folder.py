@@ -32,7 +32,7 @@ _WRITTEN = (
     *_MODEL,
     *("last.ckpt", "curves.csv", "predictions.parquet", "explanations.parquet"),
     *("node_explanations.parquet", "report.html", "error.txt", "csv/metrics.csv"),
-    *("ranks.parquet", "rules.parquet"),
+    *("ranks.parquet", "val_ranks.parquet", "rules.parquet"),
 )
 
 

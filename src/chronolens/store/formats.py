@@ -17,6 +17,9 @@ _TRAINER = (
 _ADDED: dict[str, Any] = {
     "optimizer": {"_target_": "torch.optim.Adam"},
     "scheduler": {},
+    "explain": {"removal": "mask", "search_share": 0.0},
+    "report": {"answers": "auto", "seconds": None, "nodes": 2000, "horizon": None}
+    | {"verb": "linked to", "upload_answers": False},
     "trainer": dict.fromkeys(_TRAINER),
     "callbacks": {"early_stopping": {"monitor": None, "mode": None}},
     "protocol": {
@@ -28,7 +31,10 @@ _ADDED: dict[str, Any] = {
     },
 }
 #: The same for the options of one class. A reader's go beside it, under `data`.
-_ADDED_BY_CLASS: dict[str, dict[str, Any]] = {}
+_ADDED_BY_CLASS: dict[str, dict[str, Any]] = {
+    "SIG": {"exclude_self": False},
+}
+_BUILT_IN = "chronolens.explain.events.built_in"
 
 
 def upgraded(config: dict[str, Any], saved_format: int) -> dict[str, Any]:
@@ -42,9 +48,14 @@ def _from_format_1(config: dict[str, Any]) -> dict[str, Any]:
     config["callbacks"]["early_stopping"] |= _ADDED["callbacks"]["early_stopping"]  # were ignored
     for section in ("model", "data"):
         for node in (config[section], config[section].get("reader", {})):
-            name = node.get("_target_", "").removeprefix("chronolens.").rpartition(".")[2]
-            if node.get("_target_", "").startswith("chronolens."):
+            module, _, name = node.get("_target_", "").rpartition(".")
+            if module.startswith("chronolens."):
                 config[section] = _filled(config[section], _ADDED_BY_CLASS.get(name, {}))
+    model = config["model"]
+    if model.get("_target_") == "chronolens.models.sig.SIG" and not model.get("pair_evidence"):
+        for node in config["explainer"].values():  # its own explanation was the paper's attention
+            if node.get("_target_") == f"{_BUILT_IN}.OwnExplanation":
+                node["_target_"] = f"{_BUILT_IN}.PaperExplanation"
     return config
 
 

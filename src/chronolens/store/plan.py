@@ -21,6 +21,7 @@ from chronolens.explain.settings import StudySettings
 from chronolens.explain.studies import check_study
 from chronolens.graph import DataSpec
 from chronolens.models.base import Model
+from chronolens.report.settings import ReportSettings
 from chronolens.store.faults import within_memory
 from chronolens.store.parts import Config, Part, call, class_of, without
 from chronolens.store.trust import is_reader
@@ -43,6 +44,7 @@ class Plan:
     data: TemporalData
     explainers: dict[str, Explainer]
     study: StudySettings
+    report: ReportSettings
     stages: dict[str, Stage]
 
     @classmethod
@@ -66,6 +68,7 @@ class Plan:
             build_data(config, model.kind),
             build_explainers(config["explainer"], model.kind),
             call(StudySettings, config["explain"], "explain"),
+            call(ReportSettings, config["report"], "report"),
             build_each(config["stages"], Stage, "stages"),
         )
         if plan.explainers:

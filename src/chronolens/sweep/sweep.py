@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from chronolens.errors import ChronolensError, Interrupted, RunFolderError, require
 from chronolens.io.terminal import say
-from chronolens.report.compare.settings import INCIDENTAL
+from chronolens.report.compare.options import INCIDENTAL
 from chronolens.store.config import (
     flat,
     hydra_resolvers,

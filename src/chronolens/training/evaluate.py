@@ -23,7 +23,7 @@ from chronolens.training.publish import Outcome, publish
 from chronolens.training.trainers import Trainers
 
 _GROUPS = ("protocol", "explainer", "logger")
-_SECTIONS = (*_GROUPS, "explain")
+_SECTIONS = (*_GROUPS, "explain", "report")
 _KEYS = (
     *(f"data.{key}" for key in (*DATA_FILES, "shift", "batch_size")),
     *(f"trainer.{key}" for key in ("accelerator", "devices", "enable_progress_bar")),

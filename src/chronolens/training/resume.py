@@ -23,7 +23,16 @@ from chronolens.training.signals import on_signals
 
 # What can change without making the checkpoint a different run's. Files may have moved: the data's
 # hash is checked.
-_FREE_SECTIONS = ("trainer", "callbacks", "logger", "explain", "explainer", "compile", "experiment")
+_FREE_SECTIONS = (
+    "trainer",
+    "callbacks",
+    "logger",
+    "explain",
+    "explainer",
+    "report",
+    "compile",
+    "experiment",
+)
 _FREE_KEYS = ("data.path", "data.node_features", "data.graph")
 _PLACEMENT = ("accelerator", "devices", "strategy", "num_nodes", "timeout_min")
 
