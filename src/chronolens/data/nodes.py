@@ -1,6 +1,8 @@
 """The map between the user's ids and dense node numbers, and features keyed by id."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -8,10 +10,23 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from chronolens.data.spelling import CodedIds, IdIndex, Spelling, factorize, find_ids, positions_in
 from chronolens.io import cells as cell
 from chronolens.io.cells import Cells
 
+__all__ = [
+    "SIDES",
+    "NodeMap",
+    "NodeTable",
+    "Side",
+    "factorize",
+    "ids_like",
+    "positions_in",
+    "read_ids",
+]
+
 Side = Literal["src", "dst"]
+SIDES: tuple[Side, Side] = ("src", "dst")
 
 
 def read_ids(cells: Cells) -> Cells:
@@ -43,18 +58,6 @@ def ids_like(ids: Any, like: Any) -> pd.Series:
     return typed if is_exact else ids
 
 
-def factorize(*columns: Cells) -> tuple[np.ndarray, pa.Array]:
-    """Codes for the text of `columns` laid end to end (-1 for null), and the distinct texts."""
-    chunks = [chunk for column in columns for chunk in getattr(column, "chunks", [column])]
-    encoded = pa.chunked_array(chunks, pa.large_string()).dictionary_encode().combine_chunks()
-    return np.asarray(encoded.indices.fill_null(-1)), encoded.dictionary
-
-
-def positions_in(known: pa.Array, wanted: Cells) -> np.ndarray:
-    """Where each wanted text stands among the known ones, or -1."""
-    return np.asarray(pc.index_in(wanted, value_set=known).fill_null(-1))
-
-
 @dataclass(frozen=True, eq=False)
 class NodeMap:
     """Node `v` has the id `ids[v]`. In a bipartite graph, each side has its own ids."""
@@ -63,10 +66,15 @@ class NodeMap:
     is_item: np.ndarray  # bool[V]
     bipartite: bool
     integer_ids: tuple[bool, bool]  # whether sources and destinations came as integers
+    spelling: Spelling = "exact"
+    base: "NodeMap | None" = field(default=None, repr=False)  # of its first nodes, with their index
 
     @classmethod
-    def empty(cls, bipartite: bool, integer_ids: tuple[bool, bool]) -> Self:
-        return cls(pa.array([], pa.large_string()), np.zeros(0, bool), bipartite, integer_ids)
+    def empty(
+        cls, bipartite: bool, integer_ids: tuple[bool, bool], spelling: Spelling = "exact"
+    ) -> Self:
+        none = pa.array([], pa.large_string())
+        return cls(none, np.zeros(0, bool), bipartite, integer_ids, spelling)
 
     def written(self, nodes: np.ndarray) -> np.ndarray:
         """The ids of `nodes`, in the same shape: integers if they all came as such, else text."""
@@ -78,24 +86,38 @@ class NodeMap:
             ids = ids.cast(pa.int64())
         return ids.to_numpy(zero_copy_only=False, writable=True).reshape(nodes.shape)
 
+    def find(
+        self, ids: pa.Array, is_item: np.ndarray, spelling: Spelling | None = None
+    ) -> np.ndarray:
+        """The node of each id, or -1."""
+        spelling = spelling or self.spelling
+        start = 0 if self.base is None else len(self.base.ids)
+        found = (
+            np.full(len(ids), -1) if self.base is None else self.base.find(ids, is_item, spelling)
+        )
+        if start == len(self.ids) or (found >= 0).all():
+            return found
+        if spelling not in self._indexes:
+            self._indexes[spelling] = IdIndex(self.ids[start:], self.is_item[start:], spelling)
+        later = self._indexes[spelling].find(ids, is_item)
+        return np.where((found < 0) & (later >= 0), start + later, found)
+
+    @cached_property
+    def _indexes(self) -> dict[Spelling, IdIndex]:
+        return {}
+
     def number(
-        self, columns: dict[Side, Cells], order: np.ndarray | slice = slice(None)
+        self, coded: CodedIds, sides: Sequence[Side], order: np.ndarray | slice = slice(None)
     ) -> tuple[np.ndarray, Self]:
         """Node numbers [column, row] for the rows in `order`, and the map with new ids appended.
 
         New nodes are numbered as they appear, so that no result depends on how ids are spelled.
         """
-        codes, texts = factorize(*columns.values())
-        on_item_side = np.array([self.bipartite and side == "dst" for side in columns])
-        keys = codes.reshape(len(columns), -1).T[order] * 2 + on_item_side
+        on_item_side = np.array([self.bipartite and side == "dst" for side in sides])
+        keys = coded.codes.T[order] * 2 + on_item_side
         appearance, distinct = pd.factorize(keys.ravel())
-        ids, is_item = texts.take(distinct // 2), distinct % 2 == 1
-
-        node_of_key = np.full(2 * len(texts), -1)
-        code_of_node = positions_in(texts, self.ids)
-        known = np.flatnonzero(code_of_node >= 0)
-        node_of_key[2 * code_of_node[known] + self.is_item[known]] = known
-        nodes = node_of_key[distinct]
+        ids, is_item = coded.ids.take(distinct // 2), distinct % 2 == 1
+        nodes = self.find(ids, is_item)
         new = nodes < 0
         nodes[new] = len(self.ids) + np.arange(new.sum())
         numbers = nodes.take(appearance.reshape(keys.shape).T)
@@ -113,6 +135,7 @@ class NodeMap:
             ids=pa.concat_arrays([self.ids, ids]),
             is_item=np.concatenate([self.is_item, is_item]),
             integer_ids=(src_integers, dst_integers),
+            base=(self.base or self) if len(self.ids) else None,
         )
 
 
@@ -132,15 +155,16 @@ class NodeTable:
     values: np.ndarray  # float32[N, D]
     names: tuple[str, ...]
 
-    def rows(self, nodes: NodeMap) -> np.ndarray:
-        """Each node's row, or -1."""
+    def rows(self, nodes: NodeMap, first: int = 0) -> np.ndarray:
+        """The row of each node from number `first` on, or -1."""
+        wanted = nodes.ids[first:]
         if self.is_item is None:
-            return positions_in(self.ids, nodes.ids)
+            return find_ids(self.ids, wanted, nodes.spelling)
         users, items = (
-            positions_in(pc.if_else(self.is_item == side, self.ids, None), nodes.ids)
+            find_ids(pc.if_else(self.is_item == side, self.ids, None), wanted, nodes.spelling)
             for side in (False, True)
         )
-        return np.where(nodes.is_item, items, users)
+        return np.where(nodes.is_item[first:], items, users)
 
     def of(self, nodes: NodeMap) -> np.ndarray:
         """float32[V, D]. An unlisted node gets the mean row, which scaling leaves near zero."""

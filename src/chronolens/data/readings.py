@@ -13,7 +13,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from chronolens.data.nodes import NodeMap
+from chronolens.io.cells import Cells
 from chronolens.io.clock import Clock
+from chronolens.io.table import Table
+from chronolens.io.times import read_times
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +60,18 @@ class Readings:
             return None
         seconds = (time - self.time[0]) / self.gap * self.step_length
         return (self.start + pd.to_timedelta(seconds.round(6), unit="s")).tz_localize(None)
+
+    def times_of(self, table: Table, cells: Cells) -> np.ndarray:
+        """Another table's times on this clock. With `start`, they may also be dates."""
+        if self.start is not None and self.step_length is not None:
+            times = read_times(
+                cells, table.options.date_format, table.decimal, table.options.timezone
+            )
+            if times.is_date:
+                start = self.start if times.zone else self.start.tz_localize(None)
+                seconds = times.whole - start.timestamp() + times.fraction
+                return self.time[0] + seconds / self.step_length * self.gap
+        return self.clock.since_origin(self.clock.read(cells, table.decimal, table.options))
 
     @property
     def has_numbered_channels(self) -> bool:

@@ -1,16 +1,17 @@
 """What reading a file fitted. It is saved with a run, and later files go through it unchanged."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from chronolens.data.nodes import NodeMap, NodeTable, Side, read_ids
+from chronolens.data.spelling import CodedIds, Spelling
 from chronolens.errors import RunFolderError, require
 from chronolens.io.cells import as_cells
 from chronolens.io.clock import Clock
@@ -54,6 +55,7 @@ class Schema:
     clock: Clock
     nodes: NodeMap
     node_table: NodeTable | None = None
+    options: dict[str, Any] = field(default_factory=dict)  # of reading, that later files inherit
 
     @property
     def num_nodes(self) -> int:
@@ -88,7 +90,8 @@ class Schema:
     def lookup(self, ids: Any, side: Side = "src") -> tuple[np.ndarray, Self]:
         """Node numbers for the user's ids, and the schema with unseen ids appended."""
         require(side in ("src", "dst"), f"side must be 'src' or 'dst', not {side!r}")
-        (numbers,), nodes = self.nodes.number({side: read_ids(as_cells(ids))})
+        coded = CodedIds.of([read_ids(as_cells(ids))], self.nodes.spelling)
+        (numbers,), nodes = self.nodes.number(coded, [side])
         return numbers, self.with_nodes(nodes)
 
     def with_nodes(self, nodes: NodeMap) -> Self:
@@ -114,6 +117,7 @@ class Schema:
             "bipartite": self.bipartite,
             "integer_ids": self.nodes.integer_ids,
             "node_feature_names": self.node_feature_names,
+            "options": self.options,
         }
         (folder / "schema.json").write_text(json.dumps(fields, indent=1), encoding="utf-8")
 
@@ -137,6 +141,7 @@ class Schema:
                 clock=Clock(**{**fields["clock"], "origin": int(fields["clock"]["origin"])}),
                 nodes=_load_nodes(folder, fields),
                 node_table=_load_node_table(folder, tuple(fields["node_feature_names"])),
+                options=dict(fields.get("options", {})),
             )
         except (OSError, ValueError, LookupError, TypeError, pa.ArrowException) as error:
             raise RunFolderError(
@@ -160,7 +165,11 @@ def _load_nodes(folder: Path, fields: dict[str, Any]) -> NodeMap:
         raise ValueError("nodes.parquet does not belong to schema.json")
     src_integers, dst_integers = fields["integer_ids"]
     is_item = np.array(table["is_item"])
-    return NodeMap(table["id"], is_item, fields["bipartite"], (src_integers, dst_integers))
+    spelling = dict(fields.get("options", {})).get("ids", "exact")
+    if spelling not in get_args(Spelling):
+        raise ValueError(f"{spelling!r} is no value of data.ids")
+    integer_ids = (src_integers, dst_integers)
+    return NodeMap(table["id"], is_item, fields["bipartite"], integer_ids, spelling)
 
 
 def _load_node_table(folder: Path, names: tuple[str, ...]) -> NodeTable | None:

@@ -24,15 +24,7 @@ def cache_root() -> Path:
     return Path(folder).expanduser()
 
 
-def files_in(path: Path) -> list[Path]:
-    """A file itself, or all that a folder holds."""
-    return sorted(p for p in path.rglob("*") if p.is_file()) if path.is_dir() else [path]
-
-
 def file_digest(path: Path) -> str:
-    """A hash of a file's bytes, or of the names and bytes of a folder's files."""
-    if path.is_dir():
-        return _digest([[p.relative_to(path).as_posix(), file_digest(p)] for p in files_in(path)])
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -70,7 +62,8 @@ def cached(key: Sequence[object], build: Callable[[Path], object]) -> Path:
         with workspace(folder, "CHRONOLENS_CACHE") as partial:
             if is_new := not _is_whole(folder):
                 build(partial)
-                sizes = {str(p.relative_to(partial)): p.stat().st_size for p in files_in(partial)}
+                files = filter(Path.is_file, partial.rglob("*"))
+                sizes = {str(path.relative_to(partial)): path.stat().st_size for path in files}
                 (partial / MANIFEST).write_text(json.dumps(sizes), encoding="utf-8")
                 shutil.rmtree(folder, ignore_errors=True)
                 partial.rename(folder)

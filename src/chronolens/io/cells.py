@@ -1,6 +1,7 @@
 """Turn a column of cells into text or numbers, and point at the first cell that is neither."""
 
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,14 +14,39 @@ from chronolens.errors import DataError
 Cells: TypeAlias = pa.Array | pa.ChunkedArray
 
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+MISSING = r"(?i)|-|n/?a|#n/a|nan|null|none"  # how a gap among numbers is written
+COMMA_OR_POINT = "either"  # a decimal mark, where the user names none: see `to_numbers`
+_GROUPING = r"' \x{a0}\x{202f}\x{2019}"  # and whichever of the point and the comma is not decimal
 
 
 class CellError(DataError):
-    """One cell cannot be used. Whoever knows the table adds the file and the row."""
+    """A cell cannot be used. Whoever knows the table adds the file, the row and the advice.
 
-    def __init__(self, problem: str, index: int = 0) -> None:
+    `bad` marks all cells with this fault, if skipping their rows would do. Each of the `fixes` is a
+    choice of the table's options that would read the cell.
+    """
+
+    def __init__(
+        self,
+        problem: str,
+        index: int = 0,
+        bad: np.ndarray | None = None,
+        fixes: Sequence[dict[str, Any]] = (),
+    ) -> None:
         super().__init__(problem)
-        self.index = index
+        self.index, self.bad, self.fixes = index, bad, fixes
+
+
+@contextmanager
+def taken_from(rows: np.ndarray, count: int) -> Iterator[None]:
+    """Makes an error about cells that came from `rows` point at those, among `count` rows."""
+    try:
+        yield
+    except CellError as error:
+        error.index = int(rows[error.index])
+        if error.bad is not None:
+            error.bad = np.bincount(rows[error.bad], minlength=count) > 0
+        raise
 
 
 def quoted(value: object, limit: int = 60) -> str:
@@ -35,13 +61,15 @@ def listed(values: Any, limit: int = 12) -> str:
     return shown if len(values) <= limit else f"{shown} and {len(values) - limit:,} more"
 
 
-def refuse(bad: np.ndarray, cells: Cells, problem: str) -> None:
+def refuse(bad: np.ndarray, cells: Cells, problem: str, can_skip: bool = True) -> None:
     """Raise for the first cell where `bad` holds."""
     if bad.any():
         index = int(bad.argmax())
         value = cells[index].as_py()
-        empty = value is None or value == ""
-        raise CellError("the cell is empty" if empty else f"{quoted(value)} {problem}", index)
+        problem = (
+            "the cell is empty" if value is None or value == "" else f"{quoted(value)} {problem}"
+        )
+        raise CellError(problem, index, bad if can_skip else None)
 
 
 def as_cells(values: Any) -> Cells:
@@ -75,6 +103,10 @@ def matches(text: Cells, pattern: str) -> np.ndarray:
     return np.asarray(pc.match_substring_regex(text, f"^(?:{pattern})$").fill_null(False))
 
 
+def is_among(cells: Cells, texts: Sequence[str]) -> np.ndarray:
+    return np.asarray(pc.is_in(to_text(cells), pa.array(texts, pa.large_string())))
+
+
 def is_empty(cells: Cells) -> np.ndarray:
     empty = pc.is_null(cells, nan_is_null=True)
     return np.asarray(pc.or_kleene(empty, pc.equal(cells, "")) if is_text(cells) else empty)
@@ -92,21 +124,57 @@ def to_text(cells: Cells) -> Cells:
         raise CellError(f"values of type {cells.type} cannot be used here") from None
 
 
-def to_numbers(cells: Cells, decimal_comma: bool = False) -> np.ndarray:
-    """Cells as finite float64 values."""
+def to_numbers(cells: Cells, decimal: str | None = None) -> np.ndarray:
+    """Cells as finite float64 values.
+
+    With the `decimal` mark "." or ",", text may group its thousands. With COMMA_OR_POINT it may
+    not, and a column uses one mark or the other.
+    """
     cells = decoded(cells)
     refuse(np.asarray(cells.is_null()), cells, "is missing")
     if not (is_text(cells) or is_numeric(cells) or pa.types.is_boolean(cells.type)):
-        raise CellError(f"values of type {cells.type} are not numbers")
-    try:
-        numbers = np.asarray(cells.cast(pa.float64(), safe=False))
-    except pa.ArrowInvalid:
-        text = pc.utf8_trim_whitespace(cells)
-        if decimal_comma and matches(text, ".*,.*").any():
-            refuse(matches(text, r".*\..*"), cells, "has a point, among decimal commas")
-            text = pc.replace_substring(text, ",", ".")
-        problem = "is not a finite number (write it plainly, as in -1234.5)"
-        refuse(~matches(text, NUMBER), cells, problem)
-        numbers = np.asarray(text.cast(pa.float64()))
+        raise CellError(
+            f"values of type {cells.type} are not numbers", 0, np.ones(len(cells), bool)
+        )
+    numbers = None
+    if not (is_text(cells) and decimal == ","):
+        with suppress(pa.ArrowInvalid):
+            numbers = np.asarray(cells.cast(pa.float64(), safe=False))
+    if numbers is None:
+        numbers = np.asarray(_plain_numbers(cells, decimal).cast(pa.float64()))
     refuse(~np.isfinite(numbers), cells, "is not a finite number")
     return numbers
+
+
+def written_with(decimal: str) -> str:
+    """The pattern of a number with this decimal mark, whose thousands may be grouped."""
+    group = f"[{',' if decimal == '.' else '.'}{_GROUPING}]"
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:{group}\d{{2,3}})*{group}\d{{3}}"
+    return rf"[-+]?(?:(?:{whole})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?"
+
+
+def _plain_numbers(cells: Cells, decimal: str | None) -> Cells:
+    text = pc.replace_substring(pc.utf8_trim_whitespace(cells), "−", "-")
+    if decimal in (".", ","):
+        problem = f"is not a finite number with the decimal mark '{decimal}'"
+        refuse(~matches(text, written_with(decimal)), cells, problem)
+        digits = pc.replace_substring_regex(text, rf"[^-+\deE{decimal}]", "")
+        return pc.replace_substring(digits, ",", ".")
+    plain, problem = text, "is not a finite number (write it plainly, as in -1234.5)"
+    bad = np.zeros(len(text), bool)
+    if decimal == COMMA_OR_POINT and matches(text, ".*,.*").any():
+        bad, plain = matches(text, r".*\..*"), pc.replace_substring(text, ",", ".")
+    if bad.any():
+        problem = "has a point, among decimal commas"
+    else:
+        bad = ~matches(plain, NUMBER)
+    try:
+        refuse(bad, cells, problem)
+    except CellError as error:
+        is_number = {mark: matches(text, written_with(mark)) for mark in ".,"}
+        either = is_number["."] | is_number[","]
+        for mark, word in ((".", "point"), (",", "comma")):
+            if either[error.index] and is_number[mark][either].all():
+                error.fixes = [*error.fixes, {"decimal": word}]
+        raise
+    return plain

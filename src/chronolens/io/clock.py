@@ -12,6 +12,8 @@ import pyarrow as pa
 from chronolens.errors import ConfigError, require
 from chronolens.io import cells as cell
 from chronolens.io.cells import CellError, Cells, quoted
+from chronolens.io.dates import compact_format
+from chronolens.io.options import TableOptions
 from chronolens.io.times import Times, read_times
 
 _SECONDS = {"y": 31_557_600, "w": 604_800, "d": 86_400, "h": 3_600, "min": 60, "s": 1, "ms": 1e-3}
@@ -43,12 +45,19 @@ class Clock:
     def has_dates(self) -> bool:
         return self.kind in ("datetime", "date_text")
 
-    def read(self, cells: Cells, decimal_comma: bool = False) -> Times:
-        """Read further times, which must be of this clock's kind."""
-        times = read_times(cells, self.date_format, decimal_comma, self.zone)
+    def read(
+        self, cells: Cells, decimal: str | None = None, options: TableOptions | None = None
+    ) -> Times:
+        """Read further times, which must be of this clock's kind. `options` are their file's."""
+        options = options or TableOptions()
+        date_format = options.date_format if self.has_dates else None
+        zone = options.timezone or self.zone
+        times = read_times(cells, date_format or self.date_format, decimal, zone)
         if times.is_date != self.has_dates:
             found, wanted = ("a date", "numbers") if times.is_date else ("a number", "dates")
-            raise CellError(f"{quoted(cells[0])} is {found}, but the data's times are {wanted}")
+            problem = f"{quoted(cells[0])} is {found}, but the data's times are {wanted}"
+            compact = None if times.is_date else compact_format(times.whole)
+            raise CellError(problem, fixes=[{"date_format": compact}] if compact else ())
         return times
 
     def since_origin(self, times: Times) -> np.ndarray:

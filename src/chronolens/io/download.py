@@ -12,7 +12,6 @@ import platformdirs
 from chronolens.errors import DataError
 from chronolens.io.cache import file_digest, workspace
 
-_TIMEOUT_SECONDS = 30
 _allowed = ContextVar("downloads_allowed", default=True)
 
 
@@ -54,11 +53,12 @@ def fetch(
         return path
     if not _allowed.get():
         raise DataError(f"{path} is absent: fetch {url} and put it there")
+    from chronolens.io.transfer import Transfer  # requests is slow to import, and rarely needed
+
     try:
         with workspace(path, "CHRONOLENS_DATA") as partial:
             if not path.is_file():  # another job may have fetched it meanwhile
-                download = partial / path.name
-                _download(url, download)
+                download = Transfer(url, path).complete().rename(partial / path.name)
                 if sha256 and file_digest(download) != sha256:
                     raise DataError("Its checksum is not the published file's")
                 if check:
@@ -70,14 +70,3 @@ def fetch(
             f"Try again, or fetch {url} yourself and put it in {path.parent}"
         ) from None
     return path
-
-
-def _download(url: str, path: Path) -> None:
-    import pooch  # slow to import, and rarely needed
-
-    try:
-        pooch.HTTPDownloader(progressbar=True, timeout=_TIMEOUT_SECONDS)(url, str(path), None)
-    except OSError as error:  # requests' errors among them
-        if (response := getattr(error, "response", None)) is not None:
-            raise DataError(f"The server answered {response.status_code}") from None
-        raise DataError(error.strerror or "The connection failed or was cut off") from None

@@ -15,7 +15,7 @@ WHITESPACE = "whitespace"  # any run of spaces and tabs
 # Words spare the user from quoting for both the shell and Hydra.
 SEPARATOR_WORDS = {"comma": ",", "semicolon": ";", "tab": "\t", "space": " ", "bar": "|"}
 _DECIMAL_WORDS = {"comma": ",", "point": "."}
-_BARE = re.compile(r"(?!(?i:null|true|false|nan|inf)$)[A-Za-z_%:][\w%/:.-]*", re.ASCII)
+_BARE = re.compile(r"(?!(?i:null|true|false|nan|inf)$)[A-Za-z_][\w/.-]*", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,9 @@ class TableOptions:
     skip_bad_rows: bool = False
     max_row_mb: int = 4
     prefix: str = ""  # of the options' names, for a second file: "graph_" or "node_"
+    is_shared: bool = (
+        False  # among files of any layout, so that one which does not apply is no fault
+    )
 
     def __post_init__(self) -> None:
         for name, value in {
@@ -46,7 +49,7 @@ class TableOptions:
             ("encoding", _is_encoding(self.encoding), "an encoding, such as cp1252 or utf-16"),
             (
                 "header",
-                header in (None, False) or _is_count(header),
+                isinstance(header, bool | None) or _is_count(header),
                 "true, false or a line from 1",
             ),
             ("decimal", self.decimal in (None, ",", "."), "comma or point"),
@@ -59,11 +62,18 @@ class TableOptions:
             require(is_valid, f"{self.name(name)} must be {wanted}, not {getattr(self, name)!r}")
 
     @classmethod
-    def of(cls, options: Mapping[str, Any], prefix: str = "") -> Self:
+    def of(cls, options: Mapping[str, Any], prefix: str = "", is_shared: bool = False) -> Self:
         """From the `data.*` options, of which `graph_header` is the header of the graph's file."""
-        names = [field.name for field in fields(cls) if field.name != "prefix"]
+        names = [field.name for field in fields(cls) if field.name not in ("prefix", "is_shared")]
         given = {name: options.get(_key(prefix, name)) for name in names}
-        return cls(**{k: v for k, v in given.items() if v is not None}, prefix=prefix)
+        given = {name: value for name, value in given.items() if value is not None}
+        return cls(**given, prefix=prefix, is_shared=is_shared)
+
+    @property
+    def is_default(self) -> bool:
+        """Whether nothing is said that only a table could mean."""
+        given = (self.separator, self.encoding, self.header, self.decimal, self.sheet)
+        return given == (None,) * 5 and not (self.exclude or self.date_format)
 
     def name(self, option: str) -> str:
         return f"data.{_key(self.prefix, option)}"
@@ -111,7 +121,8 @@ def as_list(value: Any) -> list[Any]:
 
 
 def _key(prefix: str, option: str) -> str:
-    return option if option in ("skip_bad_rows", "max_row_mb") else prefix + option
+    is_for_all_files = option in ("skip_bad_rows", "max_row_mb", "timezone")
+    return option if is_for_all_files else prefix + option
 
 
 def _spelled(value: object) -> str:

@@ -1,6 +1,7 @@
 """What a run prints. Nothing here reads markup or escape codes in the user's text."""
 
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
@@ -13,7 +14,10 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 def plain(value: object) -> Text:
-    return Text(_CONTROL.sub(lambda match: repr(match[0])[1:-1], str(value)))
+    """With escapes for control characters, and for those that the terminal's encoding lacks."""
+    text = _CONTROL.sub(lambda match: repr(match[0])[1:-1], str(value))
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return Text(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def say(message: object, error: bool = False) -> None:

@@ -4,11 +4,12 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
 from chronolens.errors import DataError
 from chronolens.io.cells import NUMBER, quoted
+from chronolens.io.options import WHITESPACE, TableOptions
 from chronolens.io.table import simplified
 
 COMMENT = r"[#%]+(?:\s.*)?"  # a mark and a space, as `#python` may be an id
@@ -33,6 +34,7 @@ class TextLayout:
     above: list[str]  # the title and comment lines above the table
     list_name: str | None = None  # a last header name that stands for all remaining columns
     list_start: int = 0
+    finer: tuple[str, int] | None = None  # a separator that gives more fields, and how many
 
 
 @dataclass(frozen=True)
@@ -61,19 +63,60 @@ class _Row:
 
 
 def find_layout(
-    name: str, lines: list[str], expected: Collection[str], has_header: bool | None
+    name: str, lines: list[str], expected: Collection[str], options: TableOptions
 ) -> TextLayout:
     """The layout of the file `name`, which starts with `lines`."""
-    separator, rows = _choose_separator(lines)
+    if type(options.header) is int:
+        return _under_line(name, lines, options)
+    if options.separator is None:
+        separator, rows = _choose_separator(lines)
+    else:
+        separator = None if options.separator == WHITESPACE else options.separator
+        rows = _split(lines, separator)
+    layout = _layout(name, lines, separator, rows, expected, options)
+    if options.separator is not None:
+        return layout
+    return replace(layout, finer=_finer_separator(lines[layout.first_line :], layout.width))
+
+
+def _under_line(name: str, lines: list[str], options: TableOptions) -> TextLayout:
+    """With the header in the line that the user names, even if it is marked as a comment."""
+    index = int(options.header or 1) - 1
+    if index >= len(lines) or not lines[index].strip("#% \t\r\n"):
+        raise DataError(f"{name} has no header in line {index + 1}: see {options.name('header')}")
+    below = ["\n"] * index + [lines[index].lstrip("#% "), *lines[index + 1 :]]
+    layout = find_layout(name, below, (), replace(options, header=True))
+    return replace(layout, above=[line.strip() for line in lines[:index] if line.strip()])
+
+
+def _finer_separator(lines: list[str], width: int) -> tuple[str, int] | None:
+    """For advice only. Blanks and rare separators also occur inside fields, so none is guessed."""
+    rows = [line.strip() for line in lines[:20] if line.strip()[:1] not in ("", "#", "%")]
+    marks = re.findall(r"[^\w\s\"'./+@:-]+|::+", rows[0][:1000]) if rows else []
+    for mark in [*dict.fromkeys(marks), None]:
+        widths = {len(row.split(mark)) for row in rows}
+        if len(widths) == 1 and (max(widths) > width or len(mark or "") > 1 < max(widths)):
+            return mark or WHITESPACE, max(widths)
+    return None
+
+
+def _layout(
+    name: str,
+    lines: list[str],
+    separator: str | None,
+    rows: list[_Row],
+    expected: Collection[str],
+    options: TableOptions,
+) -> TextLayout:
     body = [row for row in rows if not row.is_comment]
     if not body:
         raise DataError(f"{name} has no rows of data" if rows else f"{name} is empty")
     width, _ = _usual_width(rows)
     full = [row for row in body if len(row.cells) == width and not row.is_padded_title] or body
-    if has_header is None:
+    if options.header is None:
         header = _find_header(rows, full, {simplified(name) for name in expected})
     else:
-        header = full[0] if has_header else None
+        header = full[0] if options.header else None
 
     top = header or full[0]
     above = [row for row in rows if row.start < top.start]
@@ -101,6 +144,11 @@ def find_layout(
     return TextLayout(separator, names, True, len(names), header.end, titles)
 
 
+def allows_quotes(separator: str | None) -> bool:
+    """Whether the CSV parser takes it. Lines are split at any other, quoted or not."""
+    return separator is not None and len(separator.encode()) == 1
+
+
 def _choose_separator(lines: list[str]) -> tuple[str | None, list[_Row]]:
     """The separator that gives the most rows one width."""
 
@@ -123,10 +171,10 @@ def _choose_separator(lines: list[str]) -> tuple[str | None, list[_Row]]:
 def _split(lines: list[str], separator: str | None) -> list[_Row]:
     """The first rows that are not blank."""
     rows: list[_Row] = []
-    reader = csv.reader(lines, delimiter=separator) if separator else None
+    reader = csv.reader(lines, delimiter=separator or ",") if allows_quotes(separator) else None
     start = 0
     try:
-        for cells in reader or map(str.split, lines):
+        for cells in reader or (line.split(separator) for line in lines):
             end = reader.line_num if reader else start + 1
             if any(cells := [cell.strip() for cell in cells]):
                 rows.append(_Row(start, end, cells))

@@ -5,12 +5,15 @@ import uuid
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from chronolens.errors import DataError, require
-from chronolens.io.cells import NUMBER
+from chronolens.io.cells import NUMBER, Cells
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".csv.gz": ",", ".tsv.gz": "\t"}
-_FORMULA = r"\s*[-+=@]|[\t\r]"
+# A formula, or what a reader would take for a comment; or either of them behind apostrophes.
+_ESCAPED = r"'*(?:\s*[-+=@]|[\t\r]|[#%]+(?:\s|$))"
 
 
 def check_suffix(path: str | os.PathLike[str]) -> str:
@@ -43,6 +46,17 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
         raise DataError(f"Cannot write {path}: {error.strerror or error}") from None
 
 
+def unescaped(text: Cells, keep: pa.Array) -> Cells:
+    """Without the apostrophes that `write_table` added. The texts in `keep` came with theirs."""
+    if not pc.any(pc.starts_with(text, "'")).as_py():
+        return text
+    is_escaped = pc.match_substring_regex(text, f"^'{_ESCAPED}")
+    plain = pc.utf8_slice_codeunits(text, 1)
+    keep = keep.cast(text.type)
+    is_own = pc.and_not(pc.is_in(text, keep), pc.is_in(plain, keep))
+    return pc.if_else(pc.and_not(is_escaped, is_own), plain, text)
+
+
 def _for_parquet(frame: pd.DataFrame) -> pd.DataFrame:
     """A Parquet column has one type, so one that mixes numbers and text becomes text."""
     mixed = [
@@ -62,5 +76,5 @@ def _for_spreadsheets(frame: pd.DataFrame) -> pd.DataFrame:
 def _escaped(column: pd.Series) -> pd.Series:
     """A leading apostrophe makes a spreadsheet show a formula as text."""
     text = column.astype("string")
-    is_formula = text.str.match(_FORMULA, na=False) & ~text.str.fullmatch(NUMBER, na=False)
+    is_formula = text.str.match(_ESCAPED, na=False) & ~text.str.fullmatch(NUMBER, na=False)
     return text.mask(is_formula.to_numpy(bool), ("'" + text).array)

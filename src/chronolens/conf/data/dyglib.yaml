@@ -1,5 +1,5 @@
 # Your own ml_X.csv in DyGLib's layout. ml_X.npy and ml_X_node.npy are read if beside it.
-defaults: [base/stream, _self_]
+defaults: [base/stream, base/event_file, _self_]
 
 name: dyglib
 reader: {_target_: chronolens.data.readers.DyglibFile, _partial_: true}

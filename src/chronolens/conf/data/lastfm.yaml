@@ -1,5 +1,5 @@
 # Users listen to songs (Kumar, Zhang and Leskovec 2019).
-defaults: [base/stream, _self_]
+defaults: [base/stream, base/node_file, _self_]
 
 name: lastfm
 reader:
@@ -10,4 +10,3 @@ reader:
   layout: jodie
   num_events: 1293103
   num_nodes: 1980
-node_features: null

@@ -1,5 +1,5 @@
 # Answers and comments on Math Overflow (Paranjape, Benson and Leskovec 2017).
-defaults: [base/stream, _self_]
+defaults: [base/stream, base/node_file, _self_]
 
 name: mathoverflow
 reader:
@@ -10,4 +10,3 @@ reader:
   layout: edges
   num_events: 506550
   num_nodes: 24818
-node_features: null

@@ -1,5 +1,5 @@
 # Students act on course items (Kumar, Zhang and Leskovec 2019).
-defaults: [base/stream, _self_]
+defaults: [base/stream, base/node_file, _self_]
 
 name: mooc
 reader:
@@ -11,4 +11,3 @@ reader:
   num_events: 411749
   num_nodes: 7144
 features: false  # the SIG paper leaves out its four
-node_features: null

@@ -1,5 +1,5 @@
 # Users post to subreddits (Kumar, Zhang and Leskovec 2019).
-defaults: [base/stream, _self_]
+defaults: [base/stream, base/node_file, _self_]
 
 name: reddit
 reader:
@@ -11,4 +11,3 @@ reader:
   num_events: 672447
   num_nodes: 10984
 features: true
-node_features: null

@@ -1,5 +1,5 @@
 # Answers and comments on Super User (Paranjape, Benson and Leskovec 2017).
-defaults: [base/stream, _self_]
+defaults: [base/stream, base/node_file, _self_]
 
 name: sx
 reader:
@@ -10,5 +10,4 @@ reader:
   layout: edges
   num_events: 1443339
   num_nodes: 194085
-node_features: null
 landmarks: 100

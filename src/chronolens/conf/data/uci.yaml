@@ -1,5 +1,5 @@
 # Messages between students (Panzarasa, Opsahl and Carley 2009).
-defaults: [base/stream, _self_]
+defaults: [base/stream, base/node_file, _self_]
 
 name: uci
 reader:
@@ -10,4 +10,3 @@ reader:
   layout: edges
   num_events: 59835
   num_nodes: 1899
-node_features: null

@@ -1,5 +1,5 @@
 # Users edit pages (Kumar, Zhang and Leskovec 2019).
-defaults: [base/stream, _self_]
+defaults: [base/stream, base/node_file, _self_]
 
 name: wikipedia
 reader:
@@ -11,4 +11,3 @@ reader:
   num_events: 157474
   num_nodes: 9227
 features: true
-node_features: null

@@ -1,9 +1,11 @@
 """Decide which columns hold the sources, destinations and times."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+from chronolens.data.readers.keys import Columns
 from chronolens.errors import DataError
 from chronolens.io.cells import listed
+from chronolens.io.options import as_list, typed
 from chronolens.io.table import Table
 
 # For each role, groups of usual names. A group counts only if no earlier one is in the header.
@@ -26,6 +28,14 @@ ALL_USUAL_NAMES = [
     name for groups in USUAL_NAMES.values() for group in groups for name in group.split()
 ]
 MEANINGS = {"src": "sources", "dst": "destinations", "time": "times"}
+# Those of a signal's file.
+NODE_NAMES = ("node", "node_id", "sensor", "sensor_id", "station", "station_id")
+TIME_NAMES = ("step", *USUAL_NAMES["time"][0].split())
+
+
+def names_among(*options: Columns) -> list[str]:
+    """The columns that options give by name, which help to find a header."""
+    return [key for option in options for key in as_list(option) if isinstance(key, str)]
 
 
 def usual_columns(table: Table, role: str) -> list[int]:
@@ -36,7 +46,7 @@ def usual_columns(table: Table, role: str) -> list[int]:
     return []
 
 
-def find_roles(table: Table, given: Mapping[str, str | int | None]) -> dict[str, int]:
+def find_roles(table: Table, given: Mapping[str, Columns]) -> dict[str, int]:
     """Each role's position: where the user gave it, else by its usual name or place."""
     roles = {
         role: table.find(column, f"data.{role}")
@@ -44,19 +54,20 @@ def find_roles(table: Table, given: Mapping[str, str | int | None]) -> dict[str,
         if column is not None
     }
     taken = set(roles.values())
-    for place, role in enumerate(USUAL_NAMES):
+    for role in USUAL_NAMES:
         if role in roles:
             continue
         found = usual_columns(table, role)
+        free = table.others(*roles.values())
         # Of four unnamed columns, the third is as often a weight as a time.
-        is_plain = len(table.names) == 3 or (role != "time" and len(table.names) > 1)
-        if not table.has_header and is_plain:
-            found = [place]
+        if not table.has_header and len(table.names) > 1 and (role != "time" or len(free) == 1):
+            place = list(USUAL_NAMES).index(role)
+            found = [place] if place in free else free[:1]
         found = [position for position in found if position not in taken]
         if len(found) > 1:
             raise DataError(
                 f"In {table.name}, the {MEANINGS[role]} could be in any of "
-                f"{listed([table.names[position] for position in found])}: choose with data.{role}"
+                f"{_choice(table, found, f'data.{role}')}"
             )
         if not found:
             raise DataError(
@@ -65,3 +76,23 @@ def find_roles(table: Table, given: Mapping[str, str | int | None]) -> dict[str,
             )
         roles[role] = found[0]
     return roles
+
+
+def find_column(table: Table, given: Columns, option: str, usual: Sequence[str]) -> int | None:
+    """The column that is given, else the one with a usual name, if any."""
+    if given is not None:
+        return table.find(given, option)
+    found = sorted({position for name in usual for position in table.search(name)})
+    if len(found) > 1:
+        raise DataError(
+            f"In {table.name}, what is meant could be any of {_choice(table, found, option)}"
+        )
+    return found[0] if found else None
+
+
+def _choice(table: Table, found: list[int], option: str) -> str:
+    choice = f"{listed([table.names[position] for position in found])}: choose with {option}"
+    date, time = table.search("date"), table.search("time")
+    if option == "data.time" and sorted(date + time) == found:
+        choice += f", or join them with {typed(time=[table.key(p) for p in date + time])}"
+    return choice

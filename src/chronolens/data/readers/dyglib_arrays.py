@@ -23,7 +23,7 @@ def array_paths(path: Path) -> tuple[Path, Path]:
 
 def read_event_array(path: Path, table: Table, order: np.ndarray) -> np.ndarray:
     """float32[E, F] for the rows of `table` in `order`, found by their `idx`."""
-    array = _open(path)
+    array, order, table = _open(path), table.rows_of(order), table.unscreened()
     position = table.find("idx", f"the rows of {path.name}")
     (cells,) = table.read([position])
     with table.blame(position):

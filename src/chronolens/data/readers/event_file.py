@@ -1,7 +1,6 @@
 """Readers of a user's file of events. Making one checks its options; `read` opens the file."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -11,87 +10,82 @@ import pyarrow as pa
 from chronolens.data.nodes import NodeMap, NodeTable
 from chronolens.data.readers import dyglib_arrays
 from chronolens.data.readers.features import FeatureEncoder
-from chronolens.data.readers.reader import Reader, check_column, check_source, check_switch
+from chronolens.data.readers.keys import (
+    Columns,
+    NodeFileKeys,
+    check_column,
+    check_switch,
+    checked_time,
+)
+from chronolens.data.readers.node_file import check_node_keys
+from chronolens.data.readers.reader import Reader
 from chronolens.data.schema import Feature
-from chronolens.errors import DataError, require
+from chronolens.errors import DataError
 from chronolens.io.cells import Cells, matches, to_text
+from chronolens.io.options import as_columns
 from chronolens.io.sources import Source, existing_file
 from chronolens.io.table import Table
 from chronolens.io.text import TextTable
 
 
 @dataclass(eq=False)
-class EventFile(Reader):
+class EventFile(NodeFileKeys, Reader):
     """Any table with a source, a destination and a time in each row."""
 
     src: str | int | None = None
     dst: str | int | None = None
-    time: str | int | None = None
-    features: str | int | Sequence[str | int] | None = None
+    time: Columns = None
+    features: Columns = None
     node_features: Source | None = None
-    bipartite: bool = False
+    bipartite: bool | None = None  # None: false, with a warning if the ends seem of two kinds
     date_format: str | None = None
     layout = "events"
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for role, column in self._given_columns().items():
-            check_column(role, column)
-        self.features = self._feature_columns()
-        for column in self.features:
-            require(column is not None, "data.features cannot list null")
-            check_column("features", column)
-        if self.node_features is not None:
-            check_source("node_features", self.node_features)
-        check_switch("bipartite", self.bipartite)
-        require(
-            self.date_format is None or "%" in str(self.date_format),
-            f"data.date_format must be a pattern such as '%d/%m/%Y', not {self.date_format!r}",
-        )
-
-    def _feature_columns(self) -> list[str | int]:
-        if isinstance(self.features, Sequence) and not isinstance(self.features, str):
-            return list(self.features)
-        return [] if self.features is None else [self.features]
+        check_column("src", self.src)
+        check_column("dst", self.dst)
+        self.time = checked_time(self.time)
+        self.features = list(as_columns("data.features", self.features))
+        check_node_keys(vars(self))
+        if self.bipartite is not None:
+            check_switch("bipartite", self.bipartite)
 
     def _sources(self) -> dict[str, Source]:
         return _present(path=self.path, node_features=self.node_features)
 
-    def _given_columns(self) -> dict[str, str | int | None]:
+    def _given_columns(self) -> dict[str, Columns]:
         return {"src": self.src, "dst": self.dst, "time": self.time}
 
     def _is_bipartite(self, columns: dict[str, Cells]) -> bool:
-        return self.bipartite
-
-    def _date_format(self) -> str | None:
-        return self.date_format
+        return bool(self.bipartite)
 
     def _feature_positions(self, table: Table, roles: dict[str, int]) -> list[int]:
         positions: list[int] = []
-        for column in self._feature_columns():
+        for column in as_columns("data.features", self.features):
             spread = table.listed_columns(column) if isinstance(table, TextTable) else None
             positions += spread or [table.find(column, "data.features")]
         return positions
 
 
 @dataclass(eq=False)
-class JodieFile(Reader):
+class JodieFile(NodeFileKeys, Reader):
     """JODIE's layout: user, item, time, a state label that is not used, then the features."""
 
     features: bool = True
     node_features: Source | None = None
+    date_format: str | None = field(default=None, kw_only=True)
     layout = "jodie"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_switch("features", self.features)
-        if self.node_features is not None:
-            check_source("node_features", self.node_features)
+        check_node_keys(vars(self))
 
     def _sources(self) -> dict[str, Source]:
         return _present(path=self.path, node_features=self.node_features)
 
-    def _given_columns(self) -> dict[str, str | int | None]:
+    def _given_columns(self) -> dict[str, Columns]:
         return {"src": 0, "dst": 1, "time": 2}
 
     def _is_bipartite(self, columns: dict[str, Cells]) -> bool:
@@ -103,8 +97,9 @@ class JodieFile(Reader):
                 f"{table.name} is not in JODIE's layout (user, item, time, label, features): "
                 f"try data=events. {table.offer()}"
             )
-        positions = range(4, len(table.names)) if self.features else []
-        return [p for p in positions if table.names[p] and p not in roles.values()]
+        positions = table.others(*roles.values()) if self.features else []
+        table.optional = [p for p in positions if p >= 4 and table.names[p]]
+        return list(table.optional)
 
     def _encode(
         self, table: Table, encoder: FeatureEncoder, order: np.ndarray
@@ -117,6 +112,7 @@ class DyglibFile(Reader):
     """DyGLib's and TGN's `ml_X.csv`, with the feature arrays beside it if there are any."""
 
     bipartite: bool | None = None  # None: if every destination's id is above every source's
+    date_format: str | None = field(default=None, kw_only=True)
     layout = "dyglib"
 
     def __post_init__(self) -> None:
@@ -127,11 +123,11 @@ class DyglibFile(Reader):
     def _sources(self) -> dict[str, Source]:
         if isinstance(self.path, pd.DataFrame):
             return {"path": self.path}
-        paths = dyglib_arrays.array_paths(existing_file(self.path))
+        paths = dyglib_arrays.array_paths(existing_file(self.path, or_folder=True))
         arrays = dict(zip(("event_array", "node_array"), paths, strict=True))
         return {"path": self.path} | {name: path for name, path in arrays.items() if path.exists()}
 
-    def _given_columns(self) -> dict[str, str | int | None]:
+    def _given_columns(self) -> dict[str, Columns]:
         return {"src": "u", "dst": "i", "time": "ts"}
 
     def _is_bipartite(self, columns: dict[str, Cells]) -> bool:

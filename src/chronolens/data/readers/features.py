@@ -4,14 +4,15 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from chronolens.data.nodes import factorize, positions_in
 from chronolens.data.schema import Feature
+from chronolens.data.spelling import factorize, positions_in
 from chronolens.errors import DataError
 from chronolens.io import cells as cell
 from chronolens.io.cells import CellError, Cells, listed, matches, refuse
@@ -25,7 +26,7 @@ _VECTOR = rf"\[\s*{_NUMBERS}*\s*\]|{_NUMBERS}{{2,}}"
 _GROUPED = r"-?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?"
 # Amounts such as $1,200 or 15% must be refused as numbers, and not pass as categories.
 _AMOUNT = rf"{cell.NUMBER}|[-+−(]?[$€£]?\s*[-−]?\d[\d.,'\s\x{{a0}}\x{{202f}}]*[-%$€£)]?"
-_MISSING = r"(?i)|-|n/?a|#n/a|nan|null|none|[-+]?inf"
+_MISSING = cell.MISSING + "|[-+]?inf"
 
 
 class FeatureEncoder:
@@ -39,24 +40,22 @@ class FeatureEncoder:
     ) -> None:
         self.table = table
         self.positions = list(positions)
-        self.features = list(fitted or [])
+        self._features = dict(enumerate(fitted or []))  # by index; fitted to the first cells seen
         self.warnings: list[str] = []
         self._is_fitted = fitted is not None
         self._numbers: list[tuple[int, np.ndarray]] = []  # first row, float32[rows, values]
         self._labels: dict[int, list[pa.Array]] = {}  # by index among the features
+        table.checks |= {p: partial(self._convert, index) for index, p in enumerate(positions)}
 
     def add(self, start: int, columns: Sequence[pa.Array]) -> None:
-        if not self.features:
-            self.features = [self._fit(*pair) for pair in zip(self.positions, columns, strict=True)]
         blocks = []
-        for index, (feature, cells) in enumerate(zip(self.features, columns, strict=True)):
+        for index, cells in enumerate(columns):
             with self.table.blame(self.positions[index], start):
-                if feature.kind == "category":
-                    self._labels.setdefault(index, []).append(_to_labels(cells))
-                elif feature.kind == "vector":
-                    blocks.append(_to_vectors(cells, feature.width))
-                else:
-                    blocks.append(_to_float32(cells, self.table.decimal_comma)[:, None])
+                values = self._convert(index, cells)
+            if isinstance(values, np.ndarray):
+                blocks.append(values)
+            else:
+                self._labels.setdefault(index, []).append(values)
         if blocks:
             block = np.hstack(blocks)
             check_size(self.table.name, start + len(block), block.shape[1])
@@ -64,7 +63,7 @@ class FeatureEncoder:
 
     def finish(self, order: np.ndarray) -> tuple[np.ndarray, tuple[Feature, ...]]:
         """The rows in `order` as float32[rows, F], and their features: categories come last."""
-        numeric = [feature for feature in self.features if feature.kind != "category"]
+        numeric = [feature for feature in self._features.values() if feature.kind != "category"]
         coded = [self._encode_labels(index, order) for index in self._labels]
         features = (*numeric, *(feature for feature, _ in coded))
         width = sum(feature.width for feature in features)
@@ -83,6 +82,17 @@ class FeatureEncoder:
             matrix[rows, offset + codes[rows]] = 1
             offset += feature.width
         return matrix, features
+
+    def _convert(self, index: int, cells: pa.Array) -> np.ndarray | pa.Array:
+        """Numbers as float32[rows, width], or the labels of categories."""
+        if index not in self._features:
+            self._features[index] = self._fit(self.positions[index], cells)
+        feature = self._features[index]
+        if feature.kind == "category":
+            return _to_labels(cells)
+        if feature.kind == "vector":
+            return _to_vectors(cells, feature.width)
+        return _to_float32(cells, self.table.decimal)[:, None]
 
     def _fit(self, position: int, cells: pa.Array) -> Feature:
         """Most of a column's first values decide its kind, so that a typo is an error."""
@@ -105,15 +115,19 @@ class FeatureEncoder:
 
     def _encode_labels(self, index: int, order: np.ndarray) -> tuple[Feature, np.ndarray]:
         """A feature with its categories, and their codes in `order`; -1 sets no column."""
-        feature = self.features[index]
+        feature = self._features[index]
         codes, labels = factorize(*self._labels[index])
         codes = codes[order]
         place = f"{self.table.name}, {self.table.label(self.positions[index])}"
         if not self._is_fitted:
             if len(labels) > MAX_CATEGORIES:
+                position = self.positions[index]
+                exclude = self.table.options.advice(exclude=self.table.excluding(position))
                 raise DataError(
                     f"{place}: {len(labels):,} different texts, such as {listed(labels[:2])}, "
                     f"are past the limit of {MAX_CATEGORIES:,} categories for a feature"
+                    + f". To leave it out, set {exclude}"
+                    * (position in self.table.optional)
                 )
             # In order of appearance, so that no result depends on their spelling.
             categories = tuple(labels.take(pd.unique(codes[codes >= 0])).to_pylist())
@@ -151,8 +165,8 @@ def _to_labels(cells: Cells) -> Cells:
     return pc.if_else(pc.equal(text, ""), None, text)
 
 
-def _to_float32(cells: Cells, decimal_comma: bool = False) -> np.ndarray:
-    numbers = cell.to_numbers(cells, decimal_comma)
+def _to_float32(cells: Cells, decimal: str | None = None) -> np.ndarray:
+    numbers = cell.to_numbers(cells, decimal)
     refuse(np.abs(numbers) > np.finfo(np.float32).max, cells, "is too large for a feature")
     return numbers.astype(np.float32)
 
@@ -166,4 +180,5 @@ def _to_vectors(cells: pa.Array, width: int) -> np.ndarray:
     try:
         return _to_float32(lists.flatten()).reshape(-1, width)
     except CellError as error:
-        raise CellError(str(error), error.index // width) from None
+        bad = None if error.bad is None else error.bad.reshape(-1, width).any(axis=1)
+        raise CellError(str(error), error.index // width, bad) from None

@@ -73,9 +73,7 @@ def read_forecast_queries(
     if step_at is not None and len(rows := np.flatnonzero(~is_empty(cells[step_at]))):
         with table.blame(step_at):
             try:
-                step[rows] = _steps(
-                    cells[step_at].take(rows), readings, horizon, table.decimal_comma
-                )
+                step[rows] = _steps(cells[step_at].take(rows), readings, horizon, table.decimal)
             except CellError as error:
                 raise CellError(str(error), int(rows[error.index])) from None
     others = {
@@ -86,8 +84,8 @@ def read_forecast_queries(
     return pd.DataFrame(others, index=range(len(node))), step, node
 
 
-def _steps(cells: Cells, readings: Readings, horizon: int, decimal_comma: bool) -> np.ndarray:
-    time = readings.clock.since_origin(readings.clock.read(cells, decimal_comma))
+def _steps(cells: Cells, readings: Readings, horizon: int, decimal: str | None) -> np.ndarray:
+    time = readings.clock.since_origin(readings.clock.read(cells, decimal))
     step = readings.time.searchsorted(time)
     is_known = readings.time.take(step, mode="clip") == time
     # Later steps are matched loosely, since months differ in length.

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from chronolens.data.readers.columns import usual_columns
 from chronolens.errors import DataError
-from chronolens.io.sources import FrameTable
+from chronolens.io.typed_tables import FrameTable
 
 
 def is_in_memory(data: object) -> bool:

@@ -1,6 +1,6 @@
 """A file or DataFrame for a trained run, together with the options for reading it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, TypeAlias
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -14,6 +14,11 @@ READING_OPTIONS = (
     *("src", "dst", "time", "node", "separator", "encoding", "header", "decimal", "sheet"),
     *("exclude", "date_format", "timezone", "skip_bad_rows", "max_row_mb", "skip_ids"),
     *("id_separator", "missing", "start"),
+)
+# The options of training that a schema keeps for later files.
+REMEMBERED = (
+    *("separator", "encoding", "header", "sheet", "decimal", "skip_bad_rows", "max_row_mb"),
+    *("time", "ids", "skip_ids", "id_separator"),
 )
 _TEXT_OPTIONS = ("separator", "decimal", "date_format", "id_separator", "start")
 
@@ -31,6 +36,10 @@ class InputFile:
         self.options = {name: value for name, value in options.items() if value is not None}
         if isinstance(source, InputFile):
             self.options |= source.options
+
+    def require_only(self, known: Collection[str], kind: str) -> None:
+        for name in self.options:
+            require(name in known, f"The reading option {name} does not apply to {kind}")
 
     @staticmethod
     def parsed(texts: Mapping[str, str]) -> dict[str, Any]:

@@ -1,10 +1,12 @@
 """Public event streams, downloaded on first use."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
+from typing import Any
 
 from chronolens.data.events import EventTable
 from chronolens.data.readers.event_file import EventFile, JodieFile
+from chronolens.data.readers.keys import NodeFileKeys
 from chronolens.data.readers.scan import log_warnings
 from chronolens.errors import DataError, require
 from chronolens.io import download
@@ -12,7 +14,7 @@ from chronolens.io.sources import Source
 
 
 @dataclass(eq=False)
-class NamedEvents:
+class NamedEvents(NodeFileKeys):
     """A published file whose times are seconds. Its counts stand in for a checksum."""
 
     name: str
@@ -39,9 +41,12 @@ class NamedEvents:
         return log_warnings(replace(events, name=self.name, schema=schema, warnings=warnings))
 
     def _reader(self, path: Path, node_features: Source | None) -> EventFile | JodieFile:
+        options: dict[str, Any] = {"ids": "exact", "node_features": node_features}
+        if node_features is not None or self.node_features is None:
+            options |= {field.name: getattr(self, field.name) for field in fields(NodeFileKeys)}
         if self.layout == "jodie":
-            return JodieFile(path, self.features, node_features)
-        return EventFile(path, src=0, dst=1, time=2, node_features=node_features)
+            return JodieFile(path, self.features, **options)
+        return EventFile(path, src=0, dst=1, time=2, bipartite=False, **options)
 
     def _check_download(self, path: Path) -> None:
         if difference := self._difference(self._reader(path, None).read_quietly()):

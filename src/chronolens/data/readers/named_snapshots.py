@@ -61,7 +61,7 @@ class RedditHyperlinks:
 
         def build(folder: Path) -> None:
             links = pd.concat(map(_hyperlinks, paths))
-            EventFile(links, node_features=features).read_quietly().save(folder)
+            EventFile(links, node_features=features, ids="exact").read_quietly().save(folder)
 
         digests = [cache.file_digest(path) for path in (*paths, features) if path]
         folder = cache.cached(("hyperlinks", reading_code(self), digests), build)

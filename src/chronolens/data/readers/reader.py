@@ -1,11 +1,11 @@
 """The steps from a file to an event table, and the cache around them."""
 
-import os
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -13,29 +13,48 @@ import pyarrow as pa
 
 from chronolens.data.events import EventTable
 from chronolens.data.nodes import NodeMap, NodeTable
-from chronolens.data.readers import scan
-from chronolens.data.readers.columns import ALL_USUAL_NAMES, find_roles
+from chronolens.data.readers import checks, scan
+from chronolens.data.readers.columns import ALL_USUAL_NAMES, find_roles, names_among
 from chronolens.data.readers.features import FeatureEncoder
+from chronolens.data.readers.input_file import REMEMBERED
+from chronolens.data.readers.keys import (
+    Columns,
+    IdOptions,
+    TableKeys,
+    check_column,
+    check_source,
+    check_switch,
+)
 from chronolens.data.readers.node_file import read_node_features, unlisted_warnings
 from chronolens.data.schema import Column, Feature, Schema
-from chronolens.errors import ConfigError, DataError, require
+from chronolens.data.spelling import CodedIds
+from chronolens.errors import DataError
 from chronolens.io import cache
 from chronolens.io.cells import Cells, is_numeric, listed
 from chronolens.io.clock import Clock
-from chronolens.io.sources import Source, existing_file, read_table
-from chronolens.io.table import Table, simplified
-from chronolens.io.times import read_times
+from chronolens.io.options import TableOptions, as_list
+from chronolens.io.sources import Source, existing_file, files_of, read_table
+from chronolens.io.table import Table
+from chronolens.io.times import times_in
+
+__all__ = ["Reader", "check_column", "check_source", "check_switch", "reading_code"]
 
 
 @dataclass(eq=False)
-class Reader(ABC):
+class Reader(TableKeys, ABC):
     """The steps of reading. A layout fills in which columns and arrays they use."""
 
     path: Source
+    _: KW_ONLY
+    header: bool | int | None = None
+    skip_ids: Any = None
+    id_separator: str | None = None
     layout: ClassVar[str]
 
     def __post_init__(self) -> None:
         check_source("path", self.path)
+        TableOptions.of(self._options())
+        IdOptions.of(self._options())
 
     def read(self, split_column: str | int | None = None) -> EventTable:
         """The events, from the cache if these bytes were read with these options before."""
@@ -47,84 +66,89 @@ class Reader(ABC):
         sources = self._sources()
         if any(isinstance(source, pd.DataFrame) for source in sources.values()):
             return self._parse(split_column)
-        paths = {option: existing_file(source) for option, source in sources.items()}
-        stamps = [_stamp(path) for path in paths.values()]
+        paths = {option: existing_file(one, or_folder=True) for option, one in sources.items()}
+        stamps = list(map(_stamps, paths.values()))
 
         def build(folder: Path) -> None:
             events = self._parse(split_column)
-            if stamps != [_stamp(path) for path in paths.values()]:
+            if stamps != list(map(_stamps, paths.values())):
                 raise DataError(f"{self.path} changed while it was being read: try again")
+            # The entry also serves copies of the file, so its warnings cannot name this one.
+            warnings = [_renamed(text, paths, to_option=True) for text in events.warnings]
             try:
-                events.save(folder)
+                replace(events, warnings=tuple(warnings)).save(folder)
             except OSError as error:
                 raise DataError(
                     f"Cannot write to the cache in {folder.parent} ({error}): "
                     "make room, or set CHRONOLENS_CACHE to another folder"
                 ) from None
 
-        options = {field.name: getattr(self, field.name) for field in fields(self)}
-        options |= {option: cache.file_digest(path) for option, path in paths.items()}
+        options = self._options() | {option: _digests(path) for option, path in paths.items()}
         key = ("events", reading_code(self), type(self).__name__, options, split_column)
         folder = cache.cached(key, build)
         pa.default_memory_pool().release_unused()
-        return EventTable.load(folder, str(paths["path"]))
+        events = EventTable.load(folder, str(paths["path"]))
+        return replace(events, warnings=tuple(_renamed(text, paths) for text in events.warnings))
 
     def _parse(self, split_column: str | int | None) -> EventTable:
-        given = self._given_columns() | {"split": split_column}
-        names = [column for column in given.values() if isinstance(column, str)]
-        table = read_table(self.path, [*ALL_USUAL_NAMES, *names])
+        options, given = self._options(), self._given_columns() | {"split": split_column}
+        ids, names = IdOptions.of(options), [*ALL_USUAL_NAMES, *names_among(*given.values())]
+        table = read_table(self.path, names, options=TableOptions.of(options))
         roles = find_roles(table, given)
         encoder = FeatureEncoder(table, self._feature_positions(table, roles))
         used = [*roles.values(), *encoder.positions]
         if twice := [position for position in set(used) if used.count(position) > 1]:
             raise DataError(f"{table.name}: the options use {table.label(twice[0])} twice")
 
-        columns = scan.scan(table, roles, encoder)
+        columns = scan.scan(table, roles, encoder, ids, partial(times_in, table))
         with table.blame(roles["time"]):
-            clock, timeline = self._read_timeline(table, columns.pop("time"))
+            clock, timeline = _read_timeline(table, columns.pop("time"))
         part = None
         if "split" in roles:
             with table.blame(roles["split"]):
-                part = scan.read_parts(columns.pop("split"))[timeline.row]
+                part = scan.read_parts(columns.pop("split"))[timeline.order]
         integer_ids = (is_numeric(columns["src"]), is_numeric(columns["dst"]))
-        nodes = NodeMap.empty(self._is_bipartite(columns), integer_ids)
-        ends, nodes = scan.number_nodes(table, roles, columns, nodes, timeline.row)
-        values, features = self._encode(table, encoder, timeline.row)
-        node_table, warnings = self._node_table(nodes)
+        nodes = NodeMap.empty(self._is_bipartite(columns), integer_ids, ids.spelling)
+        ends = scan.number_nodes(table, roles, columns, nodes, ids, timeline.order)
+        if not ends.numbers.size:
+            raise DataError(f"{table.name} has no row with an id at both ends")
+        values, features = self._encode(table, encoder, timeline.order)
+        node_table, warnings = self._node_table(ends.nodes)
         schema = Schema(
             layout=self.layout,
             num_columns=len(table.names),
             columns={r: Column(table.names[roles[r]], roles[r]) for r in ("src", "dst", "time")},
             features=features,
             clock=clock,
-            nodes=nodes,
+            nodes=ends.nodes,
             node_table=node_table,
+            options={name: options[name] for name in REMEMBERED if options.get(name) is not None},
         )
-        warnings += unlisted_warnings(node_table, nodes)
-        warnings += encoder.warnings + _side_warnings(schema, ends)
+        warnings += unlisted_warnings(node_table, ends.nodes) + encoder.warnings
         notes = _notes(table, roles, schema)
-        return scan.assemble(table, schema, timeline, ends, values, part, notes, warnings)
+        events = scan.assemble(table, schema, timeline, ends, values, part, notes, warnings)
+        return checks.checked_events(events, table, options)
+
+    def _options(self) -> dict[str, Any]:
+        """Lists are plain ones, also where Hydra gave its own."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        lists = ("exclude", "node_exclude", "skip_ids")
+        return values | {
+            name: as_list(values[name]) for name in lists if values.get(name) is not None
+        }
 
     def _sources(self) -> dict[str, Source]:
         """Every input that the result depends on."""
         return {"path": self.path}
 
     @abstractmethod
-    def _given_columns(self) -> dict[str, str | int | None]: ...
+    def _given_columns(self) -> dict[str, Columns]: ...
 
     @abstractmethod
     def _is_bipartite(self, columns: dict[str, Cells]) -> bool: ...
 
     def _feature_positions(self, table: Table, roles: dict[str, int]) -> list[int]:
         return []
-
-    def _read_timeline(self, table: Table, cells: Cells) -> tuple[Clock, scan.Timeline]:
-        times = read_times(cells, self._date_format(), table.decimal_comma)
-        clock = Clock.fit(times)
-        return clock, scan.Timeline.sort(times, clock)
-
-    def _date_format(self) -> str | None:
-        return None
 
     def _encode(
         self, table: Table, encoder: FeatureEncoder, order: np.ndarray
@@ -133,12 +157,24 @@ class Reader(ABC):
 
     def _node_table(self, nodes: NodeMap) -> tuple[NodeTable | None, list[str]]:
         source = self._sources().get("node_features")
-        return (None, []) if source is None else read_node_features(source, nodes)
+        return (None, []) if source is None else read_node_features(source, nodes, self._options())
+
+
+def reading_code(reader: object) -> str:
+    """A hash of all the code that decides what `reader` makes of a file."""
+    packages = map(import_module, ("chronolens.io", "chronolens.data.readers"))
+    return cache.code_digest(reader, EventTable, NodeMap, Schema, CodedIds, *packages)
+
+
+def _read_timeline(table: Table, cells: Cells) -> tuple[Clock, scan.Timeline]:
+    times = times_in(table, cells)
+    clock = Clock.fit(times)
+    return clock, scan.Timeline.sort(times, clock)
 
 
 def _notes(table: Table, roles: dict[str, int], schema: Schema) -> list[tuple[str, str]]:
     used = {*roles.values(), *(feature.position for feature in schema.features)}
-    unused = [name for position, name in enumerate(table.names) if position not in used]
+    unused = [table.names[position] for position in table.others(*used)]
     ordered = sorted(roles, key=["src", "dst", "time", "split"].index)
     notes = [("Columns", ", ".join(f"{role} = {table.label(roles[role])}" for role in ordered))]
     if schema.clock.date_format:
@@ -154,42 +190,18 @@ def _notes(table: Table, roles: dict[str, int], schema: Schema) -> list[tuple[st
     return notes
 
 
-def _side_warnings(schema: Schema, ends: np.ndarray) -> list[str]:
-    """Users and items that both count from 0 would be merged without a word."""
-    src, dst = (simplified(schema.columns[side].name) for side in ("src", "dst"))
-    if schema.bipartite or not (src.startswith("user") and dst.startswith("item")):
-        return []
-    shared = np.intersect1d(ends[0], ends[1])
-    message = (
-        f"The ids {listed(schema.nodes.ids.take(shared), 3)} are both users and items, and each "
-        "is read as one node. Set data.bipartite=true if they are different things"
-    )
-    return [message] if len(shared) else []
+def _renamed(warning: str, paths: dict[str, Path], to_option: bool = False) -> str:
+    for option, path in sorted(paths.items(), key=lambda item: -len(str(item[1]))):
+        old, new = (str(path), f"\0{option}\0")[:: 1 if to_option else -1]
+        if warning.startswith(old):
+            return new + warning.removeprefix(old)
+    return warning
 
 
-def reading_code(reader: object) -> str:
-    """A hash of all the code that decides what `reader` makes of a file."""
-    packages = map(import_module, ("chronolens.io", "chronolens.data.readers"))
-    return cache.code_digest(reader, EventTable, NodeMap, Schema, *packages)
+def _digests(path: Path) -> list[tuple[str, str]]:
+    """A folder's parts count with their names, which may hold a column's value."""
+    return [(str(file.relative_to(path)), cache.file_digest(file)) for file in files_of(path)]
 
 
-def _stamp(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns
-
-
-def check_source(option: str, source: object) -> None:
-    if not isinstance(source, str | os.PathLike | pd.DataFrame):
-        raise ConfigError(f"data.{option} must be a file's path, not {source!r}")
-
-
-def check_column(option: str, column: object) -> None:
-    is_position = type(column) is int and column >= 0
-    require(
-        column is None or is_position or isinstance(column, str),
-        f"data.{option} takes a column's name, or its position from 0, not {column!r}",
-    )
-
-
-def check_switch(option: str, value: object) -> None:
-    require(isinstance(value, bool), f"data.{option} must be true or false, not {value!r}")
+def _stamps(path: Path) -> list[tuple[int, int]]:
+    return [(file.stat().st_size, file.stat().st_mtime_ns) for file in files_of(path)]

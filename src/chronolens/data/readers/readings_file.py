@@ -1,66 +1,118 @@
 """Read a signal: a column for each node, a row for each node and time, or an array."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from numbers import Integral
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from chronolens.data.nodes import factorize, read_ids
-from chronolens.data.readers.columns import USUAL_NAMES
-from chronolens.data.readers.node_file import UNNAMED
+from chronolens.data.readers import checks
+from chronolens.data.readers.columns import NODE_NAMES, TIME_NAMES, find_column, names_among
+from chronolens.data.readers.input_file import Input, InputFile
+from chronolens.data.readers.keys import Columns, IdOptions, check_column, checked_time
+from chronolens.data.readers.readings_table import ROW_NUMBERS, numbered, readings_in
 from chronolens.data.readings import Readings
-from chronolens.errors import DataError, require
+from chronolens.data.spelling import Spelling
+from chronolens.errors import ConfigError, DataError, require
 from chronolens.io import cells as cell
-from chronolens.io.arrays import check_count, is_array, read_array
-from chronolens.io.cells import Cells, listed, matches, refuse
+from chronolens.io.arrays import is_array, read_array
+from chronolens.io.cells import CellError, listed, matches
 from chronolens.io.clock import Clock
+from chronolens.io.options import ColumnKey, TableOptions
 from chronolens.io.sources import Source, read_table
-from chronolens.io.table import Table
+from chronolens.io.table import UNNAMED, Table
 from chronolens.io.text import TextTable
 from chronolens.io.times import read_times
 
-NODE_NAMES = ("node", "node_id", "sensor", "sensor_id", "station", "station_id")
-TIME_NAMES = ("step", *USUAL_NAMES["time"][0].split())
-ROW_NUMBERS = Clock("integer", 0)
-_MISSING = r"(?i)|-|n/?a|#n/a|nan|null|none"
+__all__ = ["NODE_NAMES", "ROW_NUMBERS", "TIME_NAMES", "ReadingsLayout", "find_column", "numbered"]
 
 
 @dataclass(frozen=True)
 class ReadingsLayout:
-    """`conf/data/signals.yaml` describes each field."""
+    """`conf/data/signals.yaml` and `conf/data/base/table.yaml` describe each field."""
 
-    time: str | int | None = None
-    node: str | int | None = None
-    header: bool | None = None
+    time: Columns = None
+    node: ColumnKey | None = None
+    header: bool | int | None = None
     missing: float | None = None
     date_format: str | None = None
+    start: str | None = None
+    step_length: str | float | None = None
+    ids: Spelling | None = None
+    separator: str | None = None
+    encoding: str | None = None
+    decimal: str | None = None
+    sheet: str | int | None = None
+    exclude: Columns = None
+    timezone: str | None = None
+    skip_bad_rows: bool | None = None
+    max_row_mb: int | None = None
 
-    def read(self, source: Source, ids: pa.Array | None = None) -> Readings:
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "time", checked_time(self.time))
+        check_column("node", self.node)
+        require(isinstance(self.missing, int | float | None), "data.missing must be a number")
+        TableOptions.of(vars(self))
+        IdOptions.of(vars(self))
+        self._calendar()
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> Self:
+        """From the `data.*` options, such as those that a run saved."""
+        return cls(**{name: options.get(name) for name in cls.__dataclass_fields__})
+
+    def read(self, source: Input, ids: pa.Array | None = None) -> Readings:
         """`ids` are those of a trained run, which also name the columns of a file that has none."""
-        readings = (
-            self._from_array(source, ids) if is_array(source) else self._from_table(source, ids)
-        )
+        if isinstance(source, InputFile):
+            source.require_only(vars(self), "readings")
+            return self.of(vars(self) | source.options).read(source.source, ids)
+        options = TableOptions.of(vars(self), is_shared=ids is not None)
+        if is_array(source):
+            readings = self._from_array(source, ids, options)
+        else:
+            readings = self._from_table(source, ids, options)
         if np.isinf(readings.values).any():
             step, node, _ = np.argwhere(np.isinf(readings.values))[0]
             raise DataError(f"{readings.name}: step {step} of node {node} is infinite or too large")
         if self.missing is not None:
             readings.values[readings.values == np.float32(self.missing)] = np.nan
-        if uneven := int((np.abs(np.diff(readings.time) / readings.gap - 1) > 0.2).sum()):
-            warning = (
-                f"{readings.name}: {uneven:,} of the gaps between steps differ from the usual "
-                f"{readings.clock.describe(readings.gap)}, and each time still counts as one step"
-            )
-            return replace(readings, warnings=(warning,))
-        return readings
+        readings = replace(readings, warnings=(*readings.warnings, *checks.gap_warnings(readings)))
+        if readings.clock.has_dates:
+            problem = f"{readings.name} has dates: leave out data.start and data.step_length"
+            require(ids is not None or self.step_length is None, problem)
+            return readings
+        problem = f"{readings.name} has no dates for data.timezone: give data.start"
+        require(ids is not None or self.timezone is None or self.start is not None, problem)
+        start, step_length = self._calendar()
+        return replace(readings, start=start, step_length=step_length)
 
-    def _from_array(self, source: Source, ids: pa.Array | None) -> Readings:
+    def _calendar(self) -> tuple[pd.Timestamp | None, float | None]:
+        if self.step_length is None:
+            require(self.start is None, "data.start needs data.step_length, such as 5min")
+            return None, None
+        try:
+            length = Clock("integer", 0, in_seconds=True).duration(self.step_length)
+        except ConfigError as error:
+            raise ConfigError(f"data.step_length: {error}") from None
+        if self.start is None:
+            return None, length
+        try:
+            times = read_times(pa.array([str(self.start)]), "%Y-%m-%d", zone=self.timezone)
+        except CellError:
+            problem = f"data.start must be a date such as 2024-12-31T08:00, not {self.start!r}"
+            raise ConfigError(problem) from None
+        start = pd.Timestamp(str(self.start))  # which keeps an offset, and so the local hour
+        if self.timezone is not None:
+            start = pd.Timestamp(int(times.whole[0]), unit="s", tz=self.timezone)
+        return start, length
+
+    def _from_array(self, source: Source, ids: pa.Array | None, options: TableOptions) -> Readings:
         require(
-            ids is not None or replace(self, missing=None) == ReadingsLayout(),
-            "An array has no columns for data.time, data.node, data.header or data.date_format",
+            ids is not None or (options.is_default and self.time is None and self.node is None),
+            "An array has no columns for data.time, data.node, data.header, data.date_format "
+            "or the other options of a table",
         )
         values = read_array(source)
         if values.ndim not in (2, 3) or not values.size:
@@ -69,82 +121,47 @@ class ReadingsLayout:
             )
         return numbered(str(source), np.atleast_3d(values), ids)
 
-    def _from_table(self, source: Source, ids: pa.Array | None) -> Readings:
+    def _from_table(self, source: Source, ids: pa.Array | None, options: TableOptions) -> Readings:
         if isinstance(source, pd.DataFrame) and isinstance(source.index, pd.DatetimeIndex):
             source = source.rename_axis(source.index.name or "time")
-        table = self._open(source, ids)
+        names = [*TIME_NAMES, *NODE_NAMES, *names_among(self.time, self.node)]
+        table = read_table(source, names, options=options)
+        # Node ids are often numbers, so a first row of numbers may be either.
+        is_open = isinstance(table, TextTable) and not table.has_header and self.header is None
+        if is_guessed := is_open and _starts_with_ids(table, ids):
+            table = read_table(source, header=True, options=options)
         time = find_column(table, self.time, "data.time", TIME_NAMES)
         node = find_column(table, self.node, "data.node", NODE_NAMES)
-        unnamed = [p for p, name in enumerate(table.names) if UNNAMED.fullmatch(name)]
+        unnamed = [p for p in table.others() if UNNAMED.fullmatch(table.names[p])]
         if time is None and node is None and unnamed[:1] == [0]:
             time = 0  # the index that pandas saved
-        positions = [p for p in range(len(table.names)) if p not in (time, node, *unnamed)]
+        positions = table.others(time, node, *unnamed)
         if not positions or (node is not None and time is None):
             lacking = "times: set data.time" if positions else "readings"
             raise DataError(f"{table.name} has no column of {lacking}. {table.offer()}")
-        names = [table.names[position] for position in positions]
-        if twice := pd.Index(names)[pd.Index(names).duplicated()].tolist():
-            raise DataError(f"{table.name} has more than one column called {listed(twice, 3)}")
-
-        keys = [position for position in (time, node) if position is not None]
-        key_cells, values = read_numbers(table, keys, positions)
-        if node is None:
-            readings = numbered(table.name, values[:, :, None], None if table.has_header else ids)
-            if table.has_header:
-                labels = source.columns if isinstance(source, pd.DataFrame) else ()
-                is_integer = set(names) <= {str(n) for n in labels if isinstance(n, Integral)}
-                named = pa.array(names, pa.large_string())
-                readings = replace(readings, ids=named, integer_ids=is_integer)
-        if time is None:
-            return replace(readings, notes=tuple(table.notes()))
-        with table.blame(time):
-            times = read_times(key_cells[0], self.date_format, table.decimal_comma)
-            clock = Clock.fit(times)
-            moments, first, step = np.unique(
-                clock.since_origin(times), return_index=True, return_inverse=True
-            )
-            if node is None:
-                problem = "is listed twice: if each row holds one node, set data.node"
-                refuse(pd.Index(step).duplicated(), key_cells[0], problem)
-                readings = replace(readings, values=readings.values[first])
-        if node is not None:
-            with table.blame(node):
-                readings = replace(
-                    _spread(table, key_cells[1], step, values), channels=tuple(names)
-                )
-        roles = zip(("time", "node"), keys, strict=False)
-        columns = ", ".join(f"{role} = {table.label(position)}" for role, position in roles)
-        return replace(
-            readings,
-            clock=clock,
-            time=moments,
-            written_time=times.written.take(first),
-            notes=(("Columns", columns), *table.notes()),
-        )
-
-    def _open(self, source: Source, ids: pa.Array | None) -> Table:
-        """Node ids are often numbers, so a first row of numbers may be either."""
-        given = [column for column in (self.time, self.node) if isinstance(column, str)]
-        table = read_table(source, [*TIME_NAMES, *NODE_NAMES, *given], self.header)
-        if table.has_header or self.header is not None or not isinstance(table, TextTable):
-            return table
-        _, columns = next(table.batches(range(len(table.names))))
-        return read_table(source, header=True) if _starts_with_ids(table, columns, ids) else table
+        try:
+            readings = readings_in(table, time, node, positions, ids, self.ids or "exact")
+        except DataError as error:
+            if advice := checks.better_readings_columns(table, time, node, positions):
+                raise DataError(f"{str(error).partition('. To ')[0]}. {advice}") from None
+            raise
+        warnings = checks.readings_warnings(table, time, node, readings, self.ids, is_guessed)
+        return replace(readings, warnings=tuple(warnings))
 
 
-def _starts_with_ids(table: Table, columns: list[pa.Array], ids: pa.Array | None) -> bool:
+def _starts_with_ids(table: Table, ids: pa.Array | None) -> bool:
+    _, columns = next(table.batches(range(len(table.names))))
     first = pa.array([column[0].as_py() for column in columns])
     is_plain = matches(first, r"\d+")
-    if (matches(first, r"\D+") & ~matches(first, _MISSING + "|[-+]?inf")).any():
+    if (matches(first, r"\D+") & ~matches(first, cell.MISSING + "|[-+]?inf")).any():
         return True  # the name of a column of times
     if first[0].as_py() == "" and is_plain[1:].all():  # the index that pandas saved has no name
         index = columns[0][1:]
-        return bool(matches(index, r"\d+|.*\d[-/:T]\d.*").all()) and len(index.unique()) == len(
-            index
-        )
+        is_distinct = len(index.unique()) == len(index)
+        return is_distinct and bool(matches(index, r"\d+|.*\d[-/:T]\d.*").all())
     try:
-        numbers = cell.to_numbers(first, table.decimal_comma)
-    except cell.CellError:
+        numbers = cell.to_numbers(first, table.decimal)
+    except CellError:
         return False
     if (numbers % 1).any() or (numbers < 0).any() or len(set(numbers)) < len(numbers):
         return False
@@ -158,77 +175,3 @@ def _starts_with_ids(table: Table, columns: list[pa.Array], ids: pa.Array | None
             "or readings. Say which with data.header=true or data.header=false"
         )
     return True
-
-
-def numbered(name: str, values: np.ndarray, ids: pa.Array | None = None) -> Readings:
-    """Steps, channels and, without `ids`, nodes are known by their positions from 0."""
-    steps, nodes, channels = values.shape
-    if ids is not None and len(ids) != nodes:
-        raise DataError(
-            f"{name} has {nodes:,} nodes and does not name them: the run has {len(ids):,}"
-        )
-    positions = pa.array(np.arange(nodes)).cast(pa.large_string())
-    ids = positions if ids is None else ids
-    names = tuple(map(str, range(channels))) if channels > 1 else ("value",)
-    return Readings(
-        name, values, ids, names, ROW_NUMBERS, np.arange(float(steps)), ids == positions
-    )
-
-
-def find_column(
-    table: Table, given: str | int | None, option: str, usual: Sequence[str]
-) -> int | None:
-    if given is not None:
-        return table.find(given, option)
-    found = sorted({position for name in usual for position in table.search(name)})
-    if len(found) > 1:
-        names = listed([table.names[position] for position in found])
-        raise DataError(f"In {table.name}, any of {names} could be meant: choose with {option}")
-    return found[0] if found else None
-
-
-def read_numbers(
-    table: Table, keys: list[int], positions: list[int]
-) -> tuple[list[Cells], np.ndarray]:
-    """The columns at `keys` as they are, and those at `positions` as float32 with NaN for gaps."""
-    key_batches, blocks = [], []
-    for start, columns in table.batches([*keys, *positions]):
-        check_count(table.name, (start + len(columns[0])) * len(positions))
-        key_batches.append([cell.decoded(column) for column in columns[: len(keys)]])
-        blocks.append(np.empty((len(columns[0]), len(positions)), np.float32))
-        for index, cells in enumerate(columns[len(keys) :]):
-            with table.blame(positions[index], start):
-                blocks[-1][:, index] = _numbers(cell.decoded(cells), table.decimal_comma)
-    key_cells = [pa.chunked_array(chunks) for chunks in zip(*key_batches, strict=True)]
-    return key_cells, np.concatenate(blocks)
-
-
-def _numbers(cells: Cells, decimal_comma: bool) -> np.ndarray:
-    missing = cell.is_empty(cells)
-    if cell.is_text(cells):
-        missing = missing | matches(cells, _MISSING)
-    if missing.all():
-        return np.full(len(cells), np.nan)
-    if missing.any():
-        cells = pc.if_else(missing, cells[int(missing.argmin())], cells)
-    try:
-        numbers = cell.to_numbers(cells, decimal_comma)
-    except cell.CellError as error:  # blame the cell itself, not a gap that borrowed its value
-        raise cell.CellError(str(error), max(error.index, int(missing.argmin()))) from None
-    refuse(np.abs(numbers) > np.finfo(np.float32).max, cells, "is too large")
-    return np.where(missing, np.nan, numbers)
-
-
-def _spread(table: Table, node_cells: Cells, step: np.ndarray, values: np.ndarray) -> Readings:
-    """From a row for each node and time. Nodes are numbered as they first appear in time."""
-    order = np.argsort(step, kind="stable")
-    codes, ids = factorize(read_ids(node_cells).take(order))
-    node = np.empty_like(step)
-    node[order] = codes
-    refuse(pd.Index(step * len(ids) + node).duplicated(), node_cells, "is listed twice at one time")
-    shape = (int(step.max()) + 1, len(ids), values.shape[1])
-    check_count(table.name, shape[0] * shape[1] * shape[2])
-    spread = np.full(shape, np.nan, np.float32)
-    spread[step, node] = values
-    is_integer = pa.types.is_integer(node_cells.type)
-    return replace(numbered(table.name, spread), ids=ids, integer_ids=is_integer)

@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -11,14 +11,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from chronolens.data.events import EventTable
-from chronolens.data.nodes import NodeMap, Side, positions_in, read_ids
+from chronolens.data.nodes import SIDES, NodeMap, read_ids
 from chronolens.data.readers.features import FeatureEncoder
+from chronolens.data.readers.keys import IdOptions
 from chronolens.data.schema import Schema
+from chronolens.data.spelling import CodedIds, positions_in
 from chronolens.io import cells as cell
-from chronolens.io.cells import Cells
+from chronolens.io.cells import Cells, quoted
 from chronolens.io.clock import Clock
+from chronolens.io.options import WHITESPACE
 from chronolens.io.table import Table
+from chronolens.io.text import TextTable
 from chronolens.io.times import Times
+from chronolens.io.write import unescaped
 
 log = logging.getLogger(__name__)
 
@@ -28,25 +33,44 @@ _PARTS |= {"2": 2, "test": 2, "testing": 2, "0.0": 0, "1.0": 1, "2.0": 2}
 
 @dataclass(frozen=True)
 class Timeline:
-    """A table's times in ascending order, and the row that each came from."""
+    """A table's times in ascending order."""
 
-    row: np.ndarray
+    order: np.ndarray  # the place of each among the rows that were not skipped
     time: np.ndarray
     written: pa.Array
 
     @classmethod
     def sort(cls, times: Times, clock: Clock) -> "Timeline":
         time = clock.since_origin(times)
-        row = np.argsort(time if np.any(times.fraction) else times.whole, kind="stable")
+        order = np.argsort(time if np.any(times.fraction) else times.whole, kind="stable")
         written = times.written
         if cell.is_text(written):
             written = written.cast(pa.large_string())
         written = pa.chunked_array([written]) if isinstance(written, pa.Array) else written
-        return cls(row, time[row], written.combine_chunks().take(row))
+        return cls(order, time[order], written.combine_chunks().take(order))
 
 
-def scan(table: Table, roles: Mapping[str, int], encoder: FeatureEncoder) -> dict[str, Cells]:
+@dataclass(frozen=True)
+class Ends:
+    """The events' nodes. A row whose cells list several ids gives an event for each pair."""
+
+    numbers: np.ndarray  # int64[2, E]
+    nodes: NodeMap
+    origin: np.ndarray | None  # [E] each event's place among the rows, unless they are one to one
+    notes: list[tuple[str, str]]
+
+
+def scan(
+    table: Table,
+    roles: Mapping[str, int],
+    encoder: FeatureEncoder,
+    ids: IdOptions,
+    read_times: Callable[[Cells], Times],
+) -> dict[str, Cells]:
     """The whole column of each role. The features, which are far larger, go to `encoder`."""
+    checks = {"src": read_ids, "dst": read_ids, "time": read_times, "split": read_parts}
+    table.checks |= {position: checks[role] for role, position in roles.items()}
+    table.unwanted = {roles[side]: ids.skip_ids for side in SIDES if ids.skip_ids}
     chunks: dict[str, list[pa.Array]] = {role: [] for role in roles}
     for start, columns in table.batches([*roles.values(), *encoder.positions]):
         for role, column in zip(roles, columns, strict=False):
@@ -60,14 +84,45 @@ def number_nodes(
     roles: Mapping[str, int],
     columns: dict[str, Cells],
     nodes: NodeMap,
+    ids: IdOptions,
     order: np.ndarray | slice = slice(None),
-) -> tuple[np.ndarray, NodeMap]:
-    """Sources and destinations as int64[2, rows]. Their text leaves `columns`, to be freed."""
-    ids: dict[Side, Cells] = {}
-    for side in ("src", "dst"):
+) -> Ends:
+    """For the rows in `order`. Their text leaves `columns`, to be freed."""
+    texts = []
+    for side in SIDES:
         with table.blame(roles[side]):
-            ids[side] = read_ids(columns.pop(side))
-    return nodes.number(ids, order)
+            texts.append(read_ids(columns.pop(side)))
+    origin, notes = None, []
+    if ids.id_separator:
+        texts, origin = _each_pair([text.take(np.arange(len(text))[order]) for text in texts], ids)
+        order = slice(None)
+        notes.append(("Lists of ids", f"split at {quoted(ids.id_separator)}, an event for each"))
+    # A run that was fitted without unescaping may have ids that begin with an apostrophe.
+    if isinstance(table, TextTable) and (ids.ids is not None or len(nodes.ids)):
+        texts = [unescaped(text, keep=nodes.ids) for text in texts]
+    coded = CodedIds.of(texts, nodes.spelling)
+    texts.clear()
+    if coded.respelled:
+        pairs = ", ".join(f"{quoted(other)} as {quoted(own)}" for other, own in coded.respelled)
+        notes.append(("Spellings", f"read {pairs} and the like; data.ids=exact keeps them apart"))
+    numbers, nodes = nodes.number(coded, SIDES, order)
+    return Ends(numbers, nodes, origin, notes)
+
+
+def _each_pair(texts: list[Cells], ids: IdOptions) -> tuple[list[Cells], np.ndarray]:
+    """Ids for each pair that the cells list, and the row that it came from."""
+    origin = np.arange(len(texts[0]))
+    for side in range(2):
+        if ids.id_separator == WHITESPACE:
+            lists = pc.utf8_split_whitespace(texts[side])
+        else:
+            lists = pc.split_pattern(texts[side], ids.id_separator)
+        pieces = pc.utf8_trim_whitespace(pc.list_flatten(lists))
+        is_id = ~cell.is_among(pieces, ["", *ids.skip_ids])
+        parent = np.repeat(np.arange(len(lists)), pc.list_value_length(lists).to_numpy())[is_id]
+        texts[side], texts[1 - side] = pieces.filter(is_id), texts[1 - side].take(parent)
+        origin = origin[parent]
+    return texts, origin
 
 
 def read_parts(cells: Cells) -> np.ndarray:
@@ -82,33 +137,42 @@ def assemble(
     table: Table,
     schema: Schema,
     timeline: Timeline,
-    ends: np.ndarray,
+    ends: Ends,
     features: np.ndarray,
     part: np.ndarray | None,
     notes: Sequence[tuple[str, str]],
     warnings: Sequence[str],
 ) -> EventTable:
     """The table of sorted events, with the hash of its content."""
+    time, row, written = timeline.time, table.rows_of(timeline.order), timeline.written
+    if (origin := ends.origin) is not None:
+        time, row, written, features = (
+            time[origin],
+            row[origin],
+            written.take(origin),
+            features[origin],
+        )
+        part = None if part is None else part[origin]
     digest = hashlib.sha256(repr((schema.clock.origin, schema.feature_names)).encode())
     ids = pa.LargeListArray.from_arrays([0, schema.num_nodes], schema.nodes.ids)
     digest.update(pc.binary_join(ids, pa.scalar("\0", pa.large_string()))[0].as_buffer())
-    arrays = (ends, timeline.time, timeline.row, features, schema.is_item, schema.node_features)
-    for array in (*arrays, part):
+    for array in (ends.numbers, time, row, features, schema.is_item, schema.node_features, part):
         digest.update(b"none" if array is None else np.ascontiguousarray(array).ravel().data)
     return EventTable(
         name=table.name,
         digest=digest.hexdigest(),
         schema=schema,
-        src=ends[0],
-        dst=ends[1],
-        time=timeline.time,
-        row=timeline.row,
+        src=ends.numbers[0],
+        dst=ends.numbers[1],
+        time=time,
+        row=row,
         features=features,
         node_features=schema.node_features,
         part=part,
-        written_time=timeline.written,
-        notes=(*notes, *table.notes()),
+        written_time=written,
+        notes=(*notes, *ends.notes, *table.notes()),
         warnings=tuple(warnings),
+        rows_in_file=table.num_rows,
     )
 
 

@@ -1,49 +1,69 @@
 """Readers of a signal with its graph: a user's files, or a public set."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 
-from chronolens.data.readers.graph_file import read_graph
-from chronolens.data.readers.reader import check_column, check_source, check_switch
+from chronolens.data.readers.graph_file import GraphLayout
+from chronolens.data.readers.keys import Columns, TableKeys, check_source
 from chronolens.data.readers.readings_file import ReadingsLayout
-from chronolens.data.readings import Readings, SignalTable
-from chronolens.errors import DataError, require
+from chronolens.data.readings import Readings, SensorGraph, SignalTable
+from chronolens.errors import DataError
 from chronolens.io import download
+from chronolens.io.options import ColumnKey
 from chronolens.io.sources import Source
 
 
+@dataclass(eq=False, kw_only=True)
+class SignalKeys:
+    """The options that a public set has too. `conf/data/signals.yaml` describes each field."""
+
+    start: str | None = None
+    step_length: str | float | None = None
+    directed: bool = False
+    distances: bool | None = None
+    min_weight: float = 0
+
+    def __post_init__(self) -> None:
+        self.layout = ReadingsLayout.of(vars(self))
+        self.graph_layout = GraphLayout.of(vars(self))
+
+
 @dataclass(eq=False)
-class SignalFile:
+class SignalFile(SignalKeys, TableKeys):
     """`conf/data/signals.yaml` describes each field."""
 
     path: Source
     graph: Source
-    time: str | int | None = None
-    node: str | int | None = None
-    header: bool | None = None
+    time: Columns = None
+    node: ColumnKey | None = None
+    header: bool | int | None = None
     missing: float | None = None
     date_format: str | None = None
-    weight: str | int | None = None
+    weight: ColumnKey | None = None
+    _: KW_ONLY
+    graph_src: ColumnKey | None = None
+    graph_dst: ColumnKey | None = None
+    graph_time: ColumnKey | None = None
+    graph_date_format: str | None = None
+    graph_exclude: Columns = None
+    graph_separator: str | None = None
+    graph_encoding: str | None = None
+    graph_header: bool | int | None = None
+    graph_decimal: str | None = None
+    graph_sheet: str | int | None = None
 
     def __post_init__(self) -> None:
         check_source("path", self.path)
         check_source("graph", self.graph)
-        for option in ("time", "node", "weight"):
-            check_column(option, getattr(self, option))
-        if self.header is not None:
-            check_switch("header", self.header)
-        require(isinstance(self.missing, int | float | None), "data.missing must be a number")
-        self.layout = ReadingsLayout(
-            self.time, self.node, self.header, self.missing, self.date_format
-        )
+        super().__post_init__()
 
     def read(self) -> SignalTable:
         readings = self.layout.read(self.path)
-        return SignalTable(readings, read_graph(self.graph, readings, self.weight))
+        return _together(readings, self.graph_layout.read(self.graph, readings))
 
 
 @dataclass(eq=False)
-class NamedSignal:
+class NamedSignal(SignalKeys):
     """Published files. The readings' shape stands in for a checksum where none is known."""
 
     name: str
@@ -55,10 +75,6 @@ class NamedSignal:
     sha256: str | None = None
     missing: float | None = None
 
-    def __post_init__(self) -> None:
-        require(isinstance(self.missing, int | float | None), "data.missing must be a number")
-        self.layout = ReadingsLayout(missing=self.missing)
-
     def read(self) -> SignalTable:
         path = download.fetch(self.name, self.url, self.sha256, self._check_download)
         readings = replace(self.layout.read(path), name=self.name)
@@ -68,7 +84,7 @@ class NamedSignal:
         if len(readings.channels) == len(self.channels):
             readings = replace(readings, channels=tuple(self.channels))
         graph = download.fetch(self.name, self.graph_url, self.graph_sha256)
-        return SignalTable(readings, read_graph(graph, readings, None))
+        return _together(readings, self.graph_layout.read(graph, readings))
 
     def _check_download(self, path: Path) -> None:
         if difference := self._difference(self.layout.read(path)):
@@ -77,3 +93,8 @@ class NamedSignal:
     def _difference(self, readings: Readings) -> str | None:
         found, published = readings.values.shape, tuple(self.shape)
         return None if found == published else f"Its shape is {found}, not {published}"
+
+
+def _together(readings: Readings, graph: SensorGraph) -> SignalTable:
+    """The readings carry all the warnings."""
+    return SignalTable(replace(readings, warnings=readings.warnings + graph.warnings), graph)
