@@ -65,7 +65,7 @@ class TableOptions:
     def of(cls, options: Mapping[str, Any], prefix: str = "", is_shared: bool = False) -> Self:
         """From the `data.*` options, of which `graph_header` is the header of the graph's file."""
         names = [field.name for field in fields(cls) if field.name not in ("prefix", "is_shared")]
-        given = {name: options.get(_key(prefix, name)) for name in names}
+        given: dict[str, Any] = {name: options.get(_key(prefix, name)) for name in names}
         given = {name: value for name, value in given.items() if value is not None}
         return cls(**given, prefix=prefix, is_shared=is_shared)
 

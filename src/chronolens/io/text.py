@@ -145,7 +145,7 @@ class TextTable(Table):
                 is_comment = is_comment | (counts != width) & matches(lines, "[#%].*")
             self._comments += lines.filter(is_comment).to_pylist()
             skip = is_comment | is_empty(lines)
-            for index in np.flatnonzero((counts != width) & ~skip):
+            for index in np.flatnonzero((counts != width) & ~skip).tolist():
                 if error := self._on_ragged(start + index, counts[index], lines[index].as_py()):
                     raise error
             skip = skip | (counts != width)

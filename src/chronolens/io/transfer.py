@@ -70,7 +70,7 @@ class Transfer:
 
     def _failure(self, error: OSError) -> DataError:
         cause = error.strerror or "The connection failed or was cut off"
-        if isinstance(error, requests.HTTPError):
+        if isinstance(error, requests.HTTPError) and error.response is not None:
             cause = f"The server answered {error.response.status_code}"
         if size := self._size():
             return DataError(f"{cause}. Its first {size:,} bytes are kept for the next try")

@@ -180,5 +180,5 @@ def _to_vectors(cells: pa.Array, width: int) -> np.ndarray:
     try:
         return _to_float32(lists.flatten()).reshape(-1, width)
     except CellError as error:
-        bad = None if error.bad is None else error.bad.reshape(-1, width).any(axis=1)
+        bad = None if error.bad is None else error.bad.reshape(-1, width).sum(axis=1) > 0
         raise CellError(str(error), error.index // width, bad) from None

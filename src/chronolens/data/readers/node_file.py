@@ -66,13 +66,13 @@ def unlisted_warnings(table: NodeTable | None, nodes: NodeMap, first: int = 0) -
 def _open(source: Source, options: Mapping[str, Any]) -> tuple[Table, int]:
     table_options, given = TableOptions.of(options, "node_"), options.get("node_id")
     names = [*_ID_NAMES, *names_among(given)]
-    table = read_table(source, header=True, options=table_options) if given is None else None
     # Only a header that is taken for granted can be `id,2019,2020`.
-    if table is None:
-        table = read_table(source, names, options=table_options)
-        if isinstance(given, str) and not table.search(given):
-            table = read_table(source, header=True, options=table_options)
+    if given is not None:
+        table = read_table(source, names, True if isinstance(given, str) else None, table_options)
+        if isinstance(given, str) and not table.search(given):  # a title took the header's place
+            table = read_table(source, names, options=table_options)
         return table, table.find(given, "data.node_id")
+    table = read_table(source, header=True, options=table_options)
     if simplified(table.names[0]) not in ("", *map(simplified, names)):
         table = read_table(source, names, options=table_options)
     usual = (position for name in _ID_NAMES for position in table.search(name))

@@ -1,7 +1,5 @@
 """Ids that are probably no ids, or not as many as they seem."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -81,9 +79,9 @@ def spelling_warnings(
     name: str, ids: pa.Array, spelling: Spelling | None, is_item: np.ndarray | None = None
 ) -> list[str]:
     """Several nodes that another value of `data.ids` would make one."""
-    looser: Sequence[Spelling] = {None: ("tidy", "loose"), "tidy": ("loose",)}.get(spelling, ())  # type: ignore[assignment]
-    found = []
-    for choice in looser:
+    looser: list[Spelling] = [] if spelling in ("exact", "loose") else ["tidy", "loose"]
+    found: list[tuple[int, Spelling, pa.Array]] = []
+    for choice in looser[spelling is not None :]:
         if (keys := spelling_keys(ids, choice)).equals(ids):
             continue
         codes = factorize(keys)[0] * 2 + (0 if is_item is None else is_item)
