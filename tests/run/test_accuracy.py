@@ -6,32 +6,41 @@ import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from chronolens.data.generated import Planted
+from chronolens.graph import Queries
+from chronolens.models.edgebank import EdgeBank
 from chronolens.store.config import composed
 from chronolens.store.plan import Plan
+from chronolens.tasks.links.estimates import of_pairs
 from tests.small import metrics_of
 
 
 @pytest.mark.parametrize(
-    ("name", "memory", "key", "published"),
+    ("name", "memory", "kind", "published"),
     [
-        ("uci", 1.0, "test/ap", 0.7620),
-        ("wikipedia", 1.0, "test/ap", 0.9037),
-        ("enron", 0.15, "test/ap", 0.8353),
-        ("uci", 0.15, "test/historical/ap", 0.6550),
+        ("uci", 1.0, "random", 0.7620),
+        ("wikipedia", 1.0, "random", 0.9037),
+        ("enron", 0.15, "random", 0.8353),
+        ("uci", 0.15, "historical", 0.6550),
     ],
 )
-def test_edgebank_reproduces_its_published_figures(
-    trained, real_data, name, memory, key, published
-):
+def test_edgebank_reproduces_its_published_figures(real_data, name, memory, kind, published):
     path = real_data(f"dyglib/ml_{name}.csv.gz")
-    run = trained(
-        "model=edgebank",
-        f"model.memory={memory}",
-        "protocol=dyglib",
-        "data=dyglib",
-        f"data.path={path}",
-    )
-    assert metrics_of(run)[key] == pytest.approx(published, abs=0.01)
+    options = ["model=edgebank", "protocol=dyglib", "protocol.mrr_queries=0"]
+    data = Plan.of(composed([*options, "data=dyglib", f"data.path={path}"])).data
+    data.load()
+    test, model = data.test_dataloader()[1], EdgeBank(data.spec, memory, num_recent=1)
+    links = test.links[:, [0, 1 + data.final_examples["test"].kinds.index(kind)]]
+    logit = model(Queries.of(links.flatten()), test.history).logit.view(-1, 2)
+    assert of_pairs(logit, by_block=True)["ap"].value == pytest.approx(published, abs=0.01)
+
+
+def test_the_rule_and_edgebank_reproduce_tgbs_leaderboard(trained, real_data):
+    wikipedia = ("data=dyglib", f"data.path={real_data('dyglib/ml_wikipedia.csv.gz')}")
+    every_event = ("protocol=tgb", "protocol.rank_queries=null")  # a short run ranks ten
+    metrics = metrics_of(trained("model=edgebank", *wikipedia, *every_event))
+    assert (metrics["ranked/events"], metrics["ranked/destinations"]) == (23_621, 1000)
+    assert metrics["rule/rank/mrr"] == pytest.approx(0.821, abs=0.002)
+    assert metrics["test/rank/mrr"] == pytest.approx(0.495, abs=0.002)
 
 
 def test_sig_plus_beats_edgebank_on_uci_after_a_few_steps(trained, real_data):
@@ -75,7 +84,7 @@ def test_the_metrics_are_those_of_the_saved_predictions(planted):
         ("inductive", "inductive/"),
     ):
         rows = scored[scored["kind"].isin(["true", kind])]
-        for source, column in (("test", "logit"), ("control", "control")):
+        for source, column in (("test", "logit"), ("control", "control"), ("rule", "rule")):
             expected = average_precision_score(rows["label"], rows[column])
             assert metrics[f"{source}/{prefix}ap"] == pytest.approx(expected)
 
@@ -83,7 +92,7 @@ def test_the_metrics_are_those_of_the_saved_predictions(planted):
 def test_explanations_belong_to_the_predictions_that_they_number(planted):
     events = pd.read_parquet(planted / "explanations.parquet")
     asked = pd.read_parquet(planted / "predictions.parquet").loc[events["query"]]
-    assert set(events["explainer"]) == {"self", "recent", "random"}
+    assert set(events["explainer"]) == {"self", "pair_first", "recent", "random"}
     assert set(asked["kind"]) == {"true", "random"}
     assert (events["time"].to_numpy() < asked["time"].to_numpy()).all()
     ends, theirs = (frame[["src", "dst"]].to_numpy() for frame in (events, asked))
@@ -125,12 +134,13 @@ def test_reddit_runs_on_a_file_in_jodies_layout(trained, tmp_path, monkeypatch):
 
 
 def test_edgebank_ranks_as_its_control_does_and_frozen_blocks_do_not_depend_on_the_sample(trained):
-    small = ("model=edgebank", "data.num_events=6000", "data.num_nodes=40")
+    small = ("model=edgebank", "data.num_events=3000", "data.num_nodes=40")
     metrics = metrics_of(trained(*small))
     assert metrics["test/mrr"] == metrics["control/mrr"]
+    assert metrics["test/rank/mrr"] == metrics["control/rank/mrr"]
 
     data = Plan.of(composed([*small, "protocol=dyglib", "protocol.mrr_queries=30"])).data
     data.load()
-    _, test, ranking = data.test_dataloader()
+    _, test, ranking, *_ = data.test_dataloader()
     sampled = data.scored("test").searchsorted(data.final_examples["ranking"].position)
     assert ranking.links.time[:, 0].equal(test.links.time[sampled, 0])

@@ -2,6 +2,8 @@
 
 import copy
 import re
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ import torch
 from PIL import Image
 from sklearn.metrics import average_precision_score, roc_auc_score
 
+import chronolens
 from chronolens.report.compare import bootstrap
 from chronolens.report.compare.figures import figures_of
 from chronolens.report.compare.settings import trials_of
@@ -20,6 +23,7 @@ from tests.run.running import command, skip_figures
 
 BASE = composed(["model=sig"])
 EVENTS = 250
+BOUNDS = {"": 0, "/low": -0.001, "/high": 0.001}
 
 
 def link_predictions(skill, seed, partner="b"):
@@ -31,7 +35,9 @@ def link_predictions(skill, seed, partner="b"):
     return pd.DataFrame(rows | {"kind": np.where(label, "true", "random"), "logit": logit})
 
 
-def made_up(path, options=None, seed=0, val=0.5, skill=1.0, metrics=None, rows=None, digest="0"):
+def made_up(
+    path, options=None, seed=0, val=0.5, skill=1.0, metrics=None, rows=None, digest="0", **manifest
+):
     config = copy.deepcopy(BASE) | {"seed": seed}
     for key, value in (options or {}).items():
         group, _, name = key.rpartition(".")
@@ -44,7 +50,7 @@ def made_up(path, options=None, seed=0, val=0.5, skill=1.0, metrics=None, rows=N
         figures["test/auc"] = roc_auc_score(rows["label"], rows["logit"])
     folder = RunFolder(path / str(len(list(path.glob("*/run.json")))))
     folder.path.mkdir(parents=True)
-    folder.begin(config, {"data_hash": digest})
+    folder.begin(config, {"data_hash": digest} | manifest)
     rows.to_parquet(folder.path / "predictions.parquet")
     folder.finish(figures | (metrics or {}))
     return folder.metrics()
@@ -181,6 +187,83 @@ def test_runs_that_were_tested_differently_are_not_paired(other, warning, tmp_pa
     found = tables(tmp_path)
     assert warning in capsys.readouterr().err and "differences" not in found
     assert warning in (tmp_path / "comparison/comparison.md").read_text()
+
+
+RANKS = np.random.default_rng(0).integers(1, 30, 400).astype(float)
+
+
+def ranker(path, name, count, factor, options=None):
+    """It ranks the first `count` events at `factor` times the rule's rank. Those from the 100th
+    on are easy for everyone."""
+    rule = np.where(np.arange(400) < 100, RANKS + 20, RANKS)[:count]
+    rank = rule * factor
+    mrr, lead = (1 / rank).mean(), (1 / rank - 1 / rule).mean()
+    figures = {"val/rank/mrr": mrr, "test/rank/mrr": mrr, "rule/rank/mrr": mrr - lead}
+    figures |= {f"lead/rank/mrr{end}": lead + step for end, step in BOUNDS.items()}
+    figures |= {"ranked/events": count, "ranked/val_events": count}
+    made_up(path, {"model.name": name} | (options or {}), metrics=figures, monitor="val/rank/mrr")
+    table = pd.DataFrame({"row": range(count), "src": "a", "dst": "b", "rank": rank})
+    folder = path / str(len(list(path.glob("*/run.json"))) - 1)
+    for file in ("ranks", "val_ranks"):
+        table[::-1].assign(first_time_rank=np.nan).to_parquet(folder / f"{file}.parquet")
+    return 1 / rank
+
+
+def test_rankings_on_different_samples_are_compared_on_the_events_that_they_share(tmp_path, capsys):
+    fast, slow = ranker(tmp_path, "fast", 400, 1.0), ranker(tmp_path, "slow", 100, 0.5)
+    assert fast.mean() > slow.mean()
+    found = tables(tmp_path)
+    assert found["accuracy"].query("best == '*'")["model"].item() == "slow"
+    assert found["accuracy"]["val/rank/mrr"].tolist() == pytest.approx(
+        [fast[:100].mean(), slow.mean()]
+    )
+    gap = found["differences"].iloc[1]
+    assert gap["test/rank/mrr"] == pytest.approx((fast[:100] - slow).mean())
+    assert gap["low"] < gap["test/rank/mrr"] < gap["high"] < 0
+    leads = found["leads"][["model", "is", "ranked"]].to_numpy().tolist()
+    assert leads == [["fast", "unclear", 400], ["slow", "higher", 100]]
+    assert "different samples of the test events (from 100 to 400)" in capsys.readouterr().err
+
+
+def test_seeds_that_ranked_other_samples_are_not_pooled(tmp_path):
+    for count in (100, 400):
+        ranker(tmp_path, "one", count, 1.0, {"protocol.rank_queries": count})
+    (trial,) = trials(tmp_path)
+    assert [one.labels for one in trial.settings] == [
+        {"protocol.rank_queries": count} for count in (100, 400)
+    ]
+
+
+def test_masking_is_never_pooled_with_deleting(tmp_path, capsys):
+    unsaid = {key: value for key, value in BASE["explain"].items() if key != "removal"}
+    for seed, options in enumerate([{"explain": unsaid}, {"explain.removal": "mask"}]):
+        made_up(tmp_path, options, seed, metrics=curve("self", 0.8))
+    made_up(tmp_path, {"explain.removal": "delete"}, 2, metrics=curve("self", 0.2))
+    rows = tables(tmp_path)["explainers"][["explain.removal", "aufsc"]].to_numpy().tolist()
+    assert rows == [["delete", 0.1], ["mask", 0.4]]
+    assert "Some runs mask events and others delete them" in capsys.readouterr().err
+
+
+def test_a_released_folder_is_compared_with_a_new_run_on_its_data(trained, tmp_path, capsys):
+    old = Path(__file__).parent / "saved/format_1/stream"
+    data = chronolens.load(old).config["data"]
+    options = [f"data.{key}={data[key]}".replace("'", "") for key in ("path", "features")]
+    shutil.copytree(old, tmp_path / "old")
+    shutil.copytree(trained("model=rule", "data=events", *options), tmp_path / "new")
+    shutil.copy(tmp_path / "new/predictions.parquet", tmp_path / "old")  # its own are cut short
+    capsys.readouterr()
+    found = tables(tmp_path)
+    assert len(found["accuracy"]) == len(found["differences"]) == 2
+    assert "Some runs have no full ranking" in capsys.readouterr().err
+
+
+def test_a_figure_of_ones_own_has_the_direction_that_its_task_recorded(tmp_path, capsys):
+    for width, regret in ((1, 0.3), (2, 0.2)):
+        figures = {"val/regret": regret, "test/regret": regret}
+        made_up(tmp_path, {"model.width": width}, metrics=figures, monitor="val/regret", mode="min")
+    assert "differences" not in tables(tmp_path)
+    printed = capsys.readouterr()
+    assert "Best on val/regret: width=2" in printed.out and not printed.err
 
 
 def test_figures_show_the_tables_values(tmp_path):

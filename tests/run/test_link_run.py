@@ -140,7 +140,7 @@ def test_the_callers_table_and_random_state_are_left_alone(run):
 def test_every_explained_event_is_its_row_in_the_file(run):
     why = run.explain(pairs(*[(src, "hub", MIDDLE) for src in NAMES]))
     events = why.to_frame()
-    assert list(events) == ["query", "row", "src", "dst", "time", "score", "added"]
+    assert list(events) == ["query", "row", "src", "dst", "time", "score", "added", "kept"]
     assert np.array_equal(events[ASKED], TABLE.loc[events["row"], ["From", "To", "Date"]])
     assert set(IDS) <= set(events["src"]) and (events["time"] < MIDDLE).all()
     assert events.groupby("query")["score"].is_monotonic_decreasing.all()

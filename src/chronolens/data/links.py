@@ -109,7 +109,7 @@ class LinkData(SplitStream):
         return self.resumable(batches)
 
     def val_dataloader(self) -> EvaluationBatches:
-        examples, cap = self.examples("val"), getattr(self, "validation_cap", None)
+        examples, cap = self.examples("val"), self.validation_cap
         if cap is not None and cap < len(examples):
             examples = examples[np.arange(cap) * len(examples) // cap]
         return self._batches(examples)

@@ -50,6 +50,7 @@ class SnapshotData(LinkData):
     `conf/data/base/snapshots.yaml` describes the options."""
 
     kind = "snapshots"
+    unscored_events = "edges that are in the first snapshot, repeated in theirs, or self-loops"
     no_effect = (
         NoEffect(
             "data.window",

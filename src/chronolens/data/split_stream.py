@@ -34,6 +34,8 @@ class SplitStream(TemporalData):
     """`reader(**options).read()` gives the events. `traits` are the model's."""
 
     kind = "stream"
+    #: What `scored` leaves out.
+    unscored_events = "events that the generator does not ask about"
     no_effect: ClassVar[tuple[NoEffect, ...]] = (
         NoEffect(
             "protocol.freeze_lookup",
@@ -128,6 +130,12 @@ class SplitStream(TemporalData):
             scored = self.scored(part)
             first, last = self.table.frame(scored[[0, -1]])["time"]
             lines.append((part, f"{len(scored):,} events, from {first} to {last}"))
+        in_splits = sum(len(self.split[part]) for part in PARTS)
+        if held_out := len(self.table) - in_splits:
+            reason = "which touch a held-out node (protocol.held_out_nodes)"
+            lines.append(("Held out", f"{held_out:,} training events, {reason}"))
+        if unscored := in_splits - sum(len(self.scored(part)) for part in PARTS):
+            lines.append(("History only", f"{unscored:,} {self.unscored_events}"))
         if self.kind == "stream" and "periods" in self.traits and self.spec.period:
             lines.append(("Period", self.table.schema.clock.describe(self.spec.period)))
         if self.shift:
@@ -161,6 +169,8 @@ class SplitStream(TemporalData):
         table = self.table
         if isinstance(table, GeneratedTable) and table.negatives_move_in_time:
             return RandomTimes(*table.time[self.split[part][[0, -1]]])
+        if isinstance(table, GeneratedTable) and table.training_negatives and part == "train":
+            return table.training_negatives
         among = self.split.train if part == "train" else slice(None)
         pool = distinct_nodes(table.dst[among])
         if self.protocol.negatives_from == "nodes":

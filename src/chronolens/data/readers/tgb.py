@@ -1,7 +1,7 @@
 """The Temporal Graph Benchmark's link sets: an edge list, and stored rivals beside it."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +29,7 @@ _FILE = re.compile(r"(tgbl-(\w+?))_edgelist(_v\d+)?\.csv(\.\w+)?")
 class TgbFile(JodieFile):
     """A file named as TGB names it, such as `tgbl-wiki_edgelist_v2.csv`: that tells its layout."""
 
+    _set: str = field(init=False)  # a field, since it is part of the key of a cached table
     layout = "tgb"
 
     def __post_init__(self) -> None:

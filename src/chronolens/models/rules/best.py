@@ -7,7 +7,7 @@ from chronolens.graph import DataSpec, History, Links
 from chronolens.models.rules.rules import PopularAndUnmet, Popularity, Recency, Rule, SharedPartners
 
 KINDS = (Recency, Popularity, PopularAndUnmet, SharedPartners)  # saved runs hold places in this
-HALF_LIVES = tuple(4.0**-power for power in range(7))  # as shares of the training split's span
+HALF_LIVES = tuple(4.0**-power for power in range(9))  # as shares of the training split's span
 
 
 def every_rule(spec: DataSpec) -> list[Rule]:

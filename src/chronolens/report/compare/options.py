@@ -14,7 +14,7 @@ Labels = dict[str, Any]
 
 #: Options that say how a run is carried out, and not what it is.
 INCIDENTAL = re.compile(
-    r"logger\..*|compile|experiment"
+    r"logger\..*|report\..*|compile|experiment"
     r"|trainer\.(accelerator|devices|strategy|num_nodes|enable_.*|log_.*|timeout_min)"
     r"|trainer\.(profiler|strategy|plugins)\b.*|callbacks\.(?!early_stopping\.|flat\.).*"
 )

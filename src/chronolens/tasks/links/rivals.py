@@ -19,52 +19,45 @@ from chronolens.models import rules
 from chronolens.models.edgebank import EdgeBank
 from chronolens.models.rules import PopularAndUnmet, Rule, every_rule
 from chronolens.models.rules.best import Choice
+from chronolens.tasks.links.race import ROUNDS, Race
 from chronolens.tasks.links.ranking import Ranks, is_first_time, rank
 from chronolens.tasks.stage import Stage
 
-MOST_QUERIES, LEAST_QUERIES = 4000, 100  # on which the rules compete
-PAIRS_EACH = 20_000_000  # that a rule may score, which sets the number between those
+PAIRS_EACH = 20_000_000  # that one rule may score on validation,
+LEAST_EVENTS = 100  # unless that leaves fewer events than this
 _SEARCHED = 100_000  # validation events among which first-time pairs are sought
 
 
 @dataclass(frozen=True, eq=False)
 class Rivals:
-    """Every rule's validation MRR, overall and on first-time pairs (NaN where not measured)."""
+    """Every rule, and its `Race.standings` on validation: overall, and on first-time pairs."""
 
     rules: list[Rule]
-    mrr: np.ndarray
-    first_time_mrr: np.ndarray
+    overall: np.ndarray
+    first_time: np.ndarray
 
     @classmethod
     def of(cls, data: LinkData, at_most: int | None = None) -> Self:
         """Runs on the same data share the result, through the cache."""
-        evaluation, history, candidates = data.evaluation, data.past.history, every_rule(data.spec)
-        count = np.clip(PAIRS_EACH // len(evaluation.destinations), LEAST_QUERIES, MOST_QUERIES)
-        count, drawn = min(count, at_most or count), evaluation.drawn("val")[:_SEARCHED]
+        count = max(PAIRS_EACH // len(data.evaluation.destinations), LEAST_EVENTS)
+        count, drawn = min(count, at_most or count), data.evaluation.drawn("val")[:_SEARCHED]
+        candidates = every_rule(data.spec)
 
-        def compete(folder: Path) -> None:
-            first = drawn[is_first_time(data.links(drawn), history).numpy()]
-            sample, unmet = evaluation.contests(drawn[:count]), evaluation.contests(first[:count])
-            mrr = np.full((2, len(candidates)), np.nan)
-            for place, rule in enumerate(candidates):
-                mrr[0, place] = (1 / rank(rule, sample, history).overall).mean()
-                if not isinstance(rule, PopularAndUnmet):  # among the unmet, that is popularity
-                    mrr[1, place] = (1 / rank(rule, unmet, history).first_time).mean()
-            np.save(folder / "mrr.npy", mrr)
+        def build(folder: Path) -> None:
+            np.save(folder / "standings.npy", _compete(candidates, data, drawn, count))
 
-        folder = cached([*_key(data, drawn), "choice", int(count)], compete)
-        return cls(candidates, *np.load(folder / "mrr.npy"))
+        folder = cached([*_key(data, drawn), "choice", count], build)
+        return cls(candidates, *np.load(folder / "standings.npy"))
 
     @property
     def best(self) -> Rule:
-        return self.rules[self.mrr.argmax()]
+        return self.rules[self.overall[:, 2].argmax()]
 
     @property
     def best_for_first_time(self) -> Rule:
         """The best overall, if validation has no first-time pair."""
-        if np.isnan(self.first_time_mrr).all():
-            return self.best
-        return self.rules[np.nanargmax(self.first_time_mrr)]
+        won = self.first_time[:, 2]
+        return self.rules[won.argmax()] if won.any() else self.best
 
     def ranks(self, data: LinkData, contests: Contests) -> Ranks:
         """Overall by the best rule, and of first-time pairs by their own."""
@@ -79,9 +72,11 @@ class Rivals:
         return pd.DataFrame(
             {
                 "rule": [in_words(rule, data) for rule in self.rules],
-                "val_mrr": self.mrr,
-                "val_first_time_mrr": self.first_time_mrr,
+                "val_mrr": self.overall[:, 0],
+                "val_events": self.overall[:, 1].astype(int),
                 "best": [rule is self.best for rule in self.rules],
+                "val_first_time_mrr": self.first_time[:, 0],
+                "val_first_time_events": self.first_time[:, 1].astype(int),
                 "best_for_first_time": [rule is self.best_for_first_time for rule in self.rules],
             }
         )
@@ -110,8 +105,31 @@ def cached_ranks(model: Rule | EdgeBank, data: LinkData, contests: Contests) -> 
     return Ranks(*torch.from_numpy(np.load(folder / "ranks.npy")))
 
 
+def _compete(candidates: list[Rule], data: LinkData, drawn: np.ndarray, count: int) -> np.ndarray:
+    """The two races run side by side, so that each half-life's counts serve both."""
+    history, everyone = data.past.history, list(range(len(candidates)))
+    unmet = drawn[is_first_time(data.links(drawn), history).numpy()]
+    # Among unmet destinations, "popular and unmet" is popularity.
+    distinct = [n for n in everyone if not isinstance(candidates[n], PopularAndUnmet)]
+    races = {"overall": Race(drawn[:count], everyone), "first_time": Race(unmet[:count], distinct)}
+    start = 0
+    for end, keep in ROUNDS:
+        heats = {
+            name: data.evaluation.contests(race.events[start:end])
+            for name, race in races.items()
+            if len(race.running) > 1 and start < len(race.events)
+        }
+        for number, rule in enumerate(candidates):
+            for name in [name for name in heats if number in races[name].running]:
+                races[name].add(number, getattr(rank(rule, heats[name], history), name))
+        for name in heats:
+            races[name].thin(keep)
+        start = end
+    return np.stack([race.standings(len(candidates)) for race in races.values()])
+
+
 def _key(data: LinkData, positions: np.ndarray) -> Sequence[object]:
     spec = {name: asdict(data.spec)[name] for name in ("num_nodes", "tick", "span", "mean_gap")}
-    code = code_digest(graph, rules, EdgeBank, rank, Rivals, data.evaluation)
+    code = code_digest(graph, rules, EdgeBank, rank, Race, Rivals, data.evaluation)
     events = hashlib.sha256(np.ascontiguousarray(positions)).hexdigest()
     return ["rules", code, data.evaluation.digest, events, spec]

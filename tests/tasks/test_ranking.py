@@ -1,0 +1,231 @@
+"""Full ranking against plain loops and TGB's evaluator, and what a run reports of it."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from lightning import Trainer
+from sklearn.metrics import average_precision_score
+from tgb.linkproppred.evaluate import Evaluator
+
+import chronolens
+from chronolens.data.contests import queries_to_rank
+from chronolens.data.links import LinkData
+from chronolens.data.protocol import BLOCK, Protocol
+from chronolens.data.readers import EventFile
+from chronolens.errors import ConfigError
+from chronolens.graph import Output
+from chronolens.models.base import LinkModel
+from chronolens.models.rules import PopularAndUnmet, Recency, SharedPartners
+from chronolens.tasks.links import ranking, rivals
+from chronolens.tasks.links.module import LinkPrediction
+from chronolens.tasks.links.race import Race
+from chronolens.tasks.links.ranking import rank
+from chronolens.tasks.links.rivals import Rivals
+from tests.small import SMALL_PLANTED, metrics_of
+
+NODES = 30
+SCORES = torch.randint(6, (NODES, NODES), generator=torch.Generator().manual_seed(0)).float()
+
+
+class Table(LinkModel):
+    """Fixed scores with many ties. Its search passes over the lowest."""
+
+    traits = frozenset({"ranks"})
+    pairs_per_second = 1e6
+
+    def forward(self, queries, history):
+        return Output(SCORES[queries.links.src, queries.links.dst])
+
+    def score_all(self, src, time, destinations, history, exhaustive=False):
+        scores = SCORES[src][:, destinations]
+        return scores.masked_fill(scores == 0, -torch.inf)
+
+    def shortlisted(self, logits):
+        return logits.isfinite()
+
+
+def events(count=600, loops=True):
+    rng = np.random.default_rng(0)
+    src, dst = (rng.random((2, count)) ** 2 * NODES).astype(int)
+    frame = pd.DataFrame({"src": src, "dst": dst, "time": np.sort(rng.integers(60, size=count))})
+    return frame if loops else frame[src != dst]
+
+
+def loaded(frame, **protocol):
+    data = LinkData(partial(EventFile, frame), protocol=Protocol(**protocol), batch_size=20)
+    data.load()
+    return data
+
+
+def run_test(model, data, **options):
+    task = LinkPrediction(model)
+    quiet = {"logger": False, "enable_progress_bar": False, "accelerator": "cpu"}
+    trainer = Trainer(**quiet, **options)
+    trainer.test(task, data, verbose=False)
+    return task, trainer
+
+
+def plain_rivals(table, position, loops):
+    """The rivals of an event, and those that its source has not met, or None if the pair has."""
+    rows = list(zip(table.src, table.dst, table.time, strict=True))
+    u, v, now = rows[position]
+    true = {b for a, b, t in rows if a == u and t == now}
+    others = set(table.dst) - true - (set() if loops else {u})
+    met = {a + b - u for a, b, t in rows if u in (a, b) and t < now}
+    return list(others), None if v in met else list(others - met)
+
+
+@pytest.mark.parametrize("loops", [True, False])
+def test_ranks_are_those_of_tgbs_evaluator_in_chunks_of_any_size(loops, monkeypatch):
+    data, evaluator = loaded(events(loops=loops)), Evaluator("tgbl-wiki")
+    contests, table = data.evaluation.contests(data.scored("test")), data.table
+    found = rank(Table(), contests, data.past.history)
+
+    def by_tgb(position, among):
+        if among is None:
+            return np.nan
+        scores = SCORES[table.src[position]].numpy()
+        asked = {"y_pred_pos": scores[table.dst[[position]]], "y_pred_neg": scores[among]}
+        return 1 / evaluator.eval(asked | {"eval_metric": ["mrr"]})["mrr"]
+
+    expected = [
+        [by_tgb(position, among) for among in plain_rivals(table, position, loops)]
+        for position in contests.position
+    ]
+    np.testing.assert_allclose(np.c_[found.overall, found.first_time], expected, rtol=1e-6)
+    assert 0 < found.first_time.isnan().sum() < len(contests)
+    assert found.shortlisted.bool().equal(SCORES[contests.links.src, contests.links.dst] > 0)
+    monkeypatch.setattr(ranking, "MAX_ROWS", 7)
+    assert rank(Table(), contests, data.past.history).overall.equal(found.overall)
+
+
+def test_long_work_says_how_far_it_is(monkeypatch, capsys):
+    data = loaded(events())
+    monkeypatch.setattr(ranking, "QUIET_SECONDS", -1)
+    rank(Table(), data.evaluation.contests(data.scored("test")[:5]), data.past.history)
+    assert "Ranked 5 of 5 events" in capsys.readouterr().err
+
+
+def test_a_sample_fits_the_models_speed():
+    def size(part, seconds_each, is_monitored=False, **protocol):
+        return queries_to_rank(part, Protocol(**protocol), seconds_each, 60_000, is_monitored)
+
+    speeds = (1e-5, 0.02, 0.4, 5, 200)
+    assert [size("test", seconds) for seconds in speeds] == [2000, 500, 100, 20, 0]
+    assert [size("val", seconds) for seconds in speeds] == [1000, 100, 0, 0, 0]
+    assert [size("val", seconds, True) for seconds in speeds] == [1000, 200, 50, 10, 10]
+    assert size("test", 200, rank_queries=None) is None and size("test", 200, rank_queries=7) == 7
+    with pytest.raises(ConfigError, match=r"protocol.rank_queries"):
+        Protocol(rank_queries="many")
+
+
+def test_a_ranker_is_monitored_by_its_validation_mrr_and_samples_are_nested():
+    few, _ = run_test(Table(), loaded(events(), rank_queries=10))
+    data = loaded(events(), rank_queries=None)
+    task, trainer = run_test(Table(), data)
+    (validated,) = trainer.validate(task, data, verbose=False)
+    assert task.monitor == "val/rank/mrr"
+    for key in (task.monitor, "val/rank/first_time/hits@10"):
+        assert validated[key] == pytest.approx(task.results[key])
+    assert 0.5 < task.results["test/rank/shortlist_recall"] < 1
+    assert len(few.tables["ranks"].merge(task.tables["ranks"])) == 10
+
+
+def test_a_limit_on_test_batches_limits_all_the_scoring():
+    data = loaded(events())
+    whole, _ = run_test(Table(), data)
+    task, _ = run_test(Table(), data, limit_test_batches=1)
+    true = task.predictions.query("kind == 'true'")
+    assert true["logit"].equals(whole.predictions["logit"][:10])  # 10 events with 3 negatives each
+    assert task.results["ranked/events"] == 20 < whole.results["ranked/events"]
+
+
+def test_a_long_split_is_scored_on_whole_blocks():
+    data = loaded(events(8000), sample_above=2 * BLOCK)
+    place = data.scored("test").searchsorted(data.examples("test").position).reshape(2, BLOCK)
+    assert (place % BLOCK == np.arange(BLOCK)).all() and place[0, 0] < place[1, 0]
+    assert "400 events of val and test" in dict(data.describe())["Sampled"]
+    assert len(data.evaluation.drawn("test")) == len(data.scored("test"))
+
+
+def test_new_nodes_are_a_split_of_their_own_as_in_dyglib():
+    frame = events(3000)
+    frame.loc[frame["time"] > 45, "dst"] += NODES * (frame["src"] > 2)
+    data = loaded(frame, new_nodes_apart=True, mean_over_blocks=True, rank_queries=0)
+    apart, test = data.final_examples["new_node"], data.scored("test")
+    assert apart.position.tolist() == test[data.subsets(test)["new_node"]].tolist()
+    assert set(apart.links.dst[:, 1].tolist()) <= set(apart.links.dst[:, 0].tolist())
+    rule = Recency(data.spec)
+    logit = rule.of_links(apart.links.flatten(), data.past.history).float().view(-1, 2)
+    blocks = [(block.flatten(), [1, 0] * len(block)) for block in logit.split(BLOCK)]
+    expected = np.mean([average_precision_score(label, score) for score, label in blocks])
+    assert len(blocks) > 1
+    assert run_test(rule, data)[0].results["test/new_node/ap"] == pytest.approx(expected)
+
+
+def test_a_race_drops_the_hopeless_and_keeps_the_close():
+    noise = torch.rand(3, 250, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
+    race = Race(np.arange(250), [0, 1, 2, 3])
+    for rule, rank_of_each in enumerate(
+        [5 + noise[0], 1.01 + noise[1], 1 + noise[2], 1 + noise[2]]
+    ):
+        race.add(rule, rank_of_each)
+    race.thin(keep=4)
+    assert sorted(race.running) == [1, 2, 3] and race.running.index(2) < race.running.index(3)
+    race.thin(keep=1)
+    mrr, events, won = race.standings(5).T
+    assert won.argmax() == np.nanargmax(mrr) and events.tolist() == [250] * 4 + [0]
+
+
+def test_each_kind_of_graph_gets_its_rule_and_the_choice_is_cached(monkeypatch):
+    rng = np.random.default_rng(0)
+    liked = rng.random((200, 12)).argsort(1) + 200  # everyone rates the same twelve items, once
+    pairs = rng.permutation(np.c_[np.arange(200).repeat(12), liked.ravel()])
+    ratings = pd.DataFrame(pairs, columns=["src", "dst"]).assign(time=range(len(pairs)))
+    assert isinstance(Rivals.of(loaded(ratings)).best, PopularAndUnmet)
+
+    nodes = rng.permutation(900).reshape(-1, 3)  # triangles that close among strangers
+    pairs = nodes[:, [[0, 1], [2, 1], [0, 2]]].reshape(-1, 2)
+    closing = loaded(pd.DataFrame(pairs, columns=["src", "dst"]).assign(time=range(len(pairs))))
+    chosen = Rivals.of(closing)
+    assert isinstance(chosen.best_for_first_time, SharedPartners)
+    monkeypatch.setattr(rivals, "is_first_time", None)
+    np.testing.assert_array_equal(Rivals.of(closing).overall, chosen.overall)
+
+
+@pytest.fixture(scope="module")
+def rule_run(trained):
+    every = ("protocol.rank_queries=null", "protocol.val_rank_queries=null")
+    return trained("model=rule", *SMALL_PLANTED, *every)
+
+
+def test_model_rule_is_the_rule_that_stands_beside_every_figure(rule_run):
+    metrics = metrics_of(rule_run)
+    names = [key.removeprefix("test/") for key in metrics if key.startswith("test/")]
+    assert {"rank/mrr/low", "rank/first_time/hits@10", "historical/ap", "mrr"} <= set(names)
+    for name in names:
+        assert "first_time" in name or metrics[f"test/{name}"] == metrics[f"rule/{name}"]
+    assert metrics["lead/rank/mrr/low"] == metrics["lead/ap/high"] == 0
+    rules = pd.read_parquet(rule_run / "rules.parquet")
+    assert rules.query("best")["val_mrr"].item() == rules["val_mrr"].max()
+    assert metrics["val/rank/mrr"] == pytest.approx(rules["val_mrr"].max())
+
+
+def test_the_figures_and_the_lead_are_those_of_the_saved_ranks(rule_run):
+    metrics, ranks = metrics_of(rule_run), pd.read_parquet(rule_run / "ranks.parquet")
+    assert len(ranks) == metrics["ranked/events"] == metrics["ranked/of_events"]
+    assert metrics["control/rank/mrr"] == pytest.approx((1 / ranks["control_rank"]).mean())
+    own, rule = (ranks[f"{who}first_time_rank"].dropna() for who in ("", "rule_"))
+    assert metrics["test/rank/first_time/hits@10"] == pytest.approx((own <= 10).mean())
+    assert metrics["lead/rank/first_time/mrr"] == pytest.approx((1 / own - 1 / rule).mean())
+
+
+def test_a_saved_rule_recommends_as_it_was_ranked(rule_run):
+    run, ranks = chronolens.load(rule_run), pd.read_parquet(rule_run / "ranks.parquet")
+    for event in ranks.query("rank == 1").drop_duplicates(["src", "time"], keep=False)[:3].iloc:
+        assert run.recommend(event["src"], event["time"], k=1)["dst"].item() == event["dst"]
+    saved = pd.read_parquet(rule_run / "predictions.parquet")[::20]
+    np.testing.assert_allclose(run.predict(saved[["src", "dst", "time"]])["logit"], saved["rule"])
