@@ -61,7 +61,7 @@ def test_arrays_and_tables_without_a_header_number_their_nodes(tmp_path):
     np.savez(tmp_path / "flow.npz", data=np.dstack([VALUES, -VALUES]), other=np.zeros(1))
     data = loaded(tmp_path / "flow.npz", pd.DataFrame(MATRIX), target=1)
     assert_array_equal(data.series.target, -VALUES)
-    assert data.frame(*data.examples("test"))["node"][:5].tolist() == [0, 1, 2, 3, 0]
+    assert data.table.readings.node_ids(np.arange(4)).tolist() == [0, 1, 2, 3]
     for content in (VALUES, WIDE.to_csv(index=False, header=False)):
         assert_array_equal(
             loaded(saved(tmp_path, content), pd.DataFrame(MATRIX)).series.target, VALUES
@@ -97,13 +97,10 @@ def test_gaps_are_filled_from_the_past_and_are_never_targets(tmp_path):
     data = loaded(saved(tmp_path, frame.to_csv(index=False)), missing=-1)
     inputs = data.series.signal.readings[:, :, 0]
     assert inputs[0, 0] == 0 and inputs[33, 1] == inputs[34, 1] == inputs[35, 1] != inputs[36, 1]
-    step, node = data.examples("test")
-    assert len(step) == 8 * 4 - 2 - 4
-    assert_array_equal(next(iter(data.test_dataloader()[1])).target, VALUES[step, node])
-    assert data.series.last_value(np.array([36, 38]), np.array([1, 0])).tolist() == [
-        VALUES[33, 1],
-        VALUES[36, 0],
-    ]
+    targets = next(iter(data.test_dataloader()[1])).target
+    assert len(targets) == 8 * 4 - 2 - 4
+    assert_array_equal(targets, VALUES[32:][~np.isnan(data.series.target[32:])])
+    assert data.series.latest[[35, 37], [1, 0]].tolist() == [VALUES[33, 1], VALUES[36, 0]]
 
 
 @pytest.mark.parametrize(

@@ -211,10 +211,10 @@ def test_recent_takes_the_latest_step_first_and_then_the_fewest_hops():
 @pytest.mark.parametrize("explainer", [DGExplainer(), Saliency(), Random()], ids=type)
 def test_scores_do_not_depend_on_the_batch(explainer):
     case = World().case
-    targets = case.targets[torch.arange(25) % 5]
+    targets = case.targets[torch.arange(300) % 5]
     cases = list(input_cases(case.model, case.snapshots, targets))
     assert len(cases) > 1
-    assert_allclose(torch.cat(list(map(explainer.score, cases))), explainer.score(case).repeat(5))
+    assert_allclose(torch.cat(list(map(explainer.score, cases))), explainer.score(case).repeat(60))
 
 
 def test_forecasting_every_node_at_once_equals_each_alone_and_sees_only_its_window(device):
@@ -227,8 +227,8 @@ def test_forecasting_every_node_at_once_equals_each_alone_and_sees_only_its_wind
         signal = Signal(adjacency, torch.tensor(x)).to(device)
         return world.model.forecast(torch.arange(STEPS, device=device), signal).detach().cpu()
 
-    whole = forecast(world.x)
-    for query, (node, last) in enumerate(zip(*vars(world.case.targets).values(), strict=True)):
+    whole, targets = forecast(world.x), world.case.targets
+    for query, (node, last) in enumerate(zip(targets.node, targets.last, strict=True)):
         assert float(whole[int(last), int(node)]) == pytest.approx(world.literal(query)[0])
     moved = forecast(world.x + (np.arange(STEPS) == 1)[:, None, None])
     assert (moved != whole).any(1).tolist() == [False, True, True, True, False]

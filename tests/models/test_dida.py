@@ -92,7 +92,8 @@ def test_the_variant_head_does_not_shape_the_attention():
     stream = random_stream()
     model = DIDA(spec_of(stream))
     model(Queries.of(random_links()), History.of(stream)).heads["variant"].sum().backward()
-    taught = {name for name, parameter in model.named_parameters() if parameter.grad is not None}
+    gradients = {name: one.grad for name, one in model.named_parameters() if one.grad is not None}
+    taught = {name for name, gradient in gradients.items() if gradient.any()}
     assert taught and all(".variant." in name or "variant_head" in name for name in taught)
 
 

@@ -124,7 +124,9 @@ def test_an_isolated_node_is_explained_by_its_own_window(monthly):
     assert why.asked()["step"].startswith("2020-0")
     nodes = why.to_frame("nodes").sort_values("step")
     assert set(nodes["node"]) == {"alone"}
-    assert nodes["step"].tolist() == [f"2019-{month:02}-01" for month in (9, 10, 11, 12)]
+    assert set(nodes["feature"]) == {"value", "usual value", "node vector"}
+    read = nodes[nodes["feature"] == "value"]
+    assert read["step"].tolist() == [f"2019-{month:02}-01" for month in (9, 10, 11, 12)]
 
 
 def test_later_readings_replace_the_training_file(monthly, files, tmp_path):
@@ -132,7 +134,7 @@ def test_later_readings_replace_the_training_file(monthly, files, tmp_path):
     queries = pd.DataFrame({"node": NAMES, "step": "2020-02-01"})
     expected = chronolens.load(monthly).predict(queries)["prediction"]
     run = chronolens.load(shutil.copytree(monthly, tmp_path / "moved"))
-    recent = readings[-20:].iloc[::-1, ::-1].assign(added=1.0)
+    recent = readings[-50:].iloc[::-1, ::-1].assign(added=1.0)
     assert_allclose(run.predict(queries, recent)["prediction"], expected, rtol=1e-5)
     assert (run.predict(queries, recent + 9)["prediction"] != expected).all()
     assert np.isfinite(run.predict(queries.assign(node="added"), recent)["prediction"]).all()
@@ -182,21 +184,26 @@ def test_a_link_is_explained_by_inputs_or_by_events(weekly):
     assert events[events["query"] == 0]["time"].max() < "2024-01-22"
 
 
-def test_the_picture_shares_its_layout_and_scale_between_steps(monthly):
+def test_a_links_picture_shares_its_layout_and_scale_between_steps(weekly):
     from matplotlib.colors import to_hex
 
-    why = chronolens.load(monthly).explain(pd.DataFrame({"node": ["north"]}))
+    why = chronolens.load(weekly).explain(pd.DataFrame({"src": ["n1"], "dst": "n2"}))
     *panels, _ = why.plot().axes
     places = [{text.get_text(): text.xy for text in panel.texts} for panel in panels]
-    assert len(places) == 4 and set(places[0]) == set(NAMES[:3])
-    assert all(place == places[0] for place in places)
-    colours = np.array([line.get_color() for panel in panels for line in panel.lines])
-    nodes = why.to_frame("nodes").assign(order=lambda rows: rows["node"].map(NAMES.index))
-    score = nodes.sort_values(["step", "order"])["score"].to_numpy()
-    clear = np.abs(score) > np.abs(score).max() / 10
-    assert ((colours[:, 0] > colours[:, 2]) == (score > 0))[clear].all()
-    strongest = np.abs(score).argmax()
-    assert to_hex(colours[strongest]) == (CHOSEN if score[strongest] > 0 else COLD)
+    assert len(places) == 4 and all(place == places[0] for place in places)
+    nodes, colours = why.to_frame("nodes"), {}
+    for step, panel in zip(sorted(set(nodes["step"])), panels, strict=True):
+        dots = [line for line in panel.lines if len(line.get_xdata()) == 1]
+        colours |= {
+            (step, name): dot.get_color() for name, dot in zip(places[0], dots, strict=True)
+        }
+    strongest = nodes["score"].abs().max()
+    for step, node, score in nodes[["step", "node", "score"]].to_numpy():
+        if abs(score) > strongest / 10:
+            red, _, blue, _ = colours[step, node]
+            assert (red > blue) == (score > 0)
+    step, node, score = nodes[["step", "node", "score"]].iloc[0]
+    assert to_hex(colours[step, node]) == (CHOSEN if score > 0 else COLD)
 
 
 def test_the_reports_show_relevance(weekly, monthly):
@@ -210,7 +217,7 @@ def test_the_commands_take_a_signal_run(monthly, tmp_path, capsys):
     (tmp_path / "queries.csv").write_text("Node;Step\nnorth;2019-06-01\nalone;\n")
     asked = [f"run={monthly}", f"queries={tmp_path / 'queries.csv'}"]
     predict([*asked, f"out={tmp_path / 'out.csv'}"])
-    assert list(pd.read_csv(tmp_path / "out.csv").columns) == ["node", "step", "prediction"]
+    assert list(pd.read_csv(tmp_path / "out.csv"))[:3] == ["node", "step", "prediction"]
     explain([*asked, "explainer=grad_input"])
     assert "2019-04-01" in capsys.readouterr().out
     evaluate([asked[0], f"out={tmp_path / 'again'}", "explainer=recent", "explain.ranking=graph"])

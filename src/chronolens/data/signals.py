@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
@@ -14,16 +15,20 @@ from torch import Tensor
 
 from chronolens.data.base import Shard, TemporalData
 from chronolens.data.forecasting import Series, Units
+from chronolens.data.later_readings import Timing
 from chronolens.data.links import TrainingNegatives
 from chronolens.data.protocol import Protocol
-from chronolens.data.readers.reader import check_column
+from chronolens.data.readers.reader import check_column, check_switch
 from chronolens.data.readings import Readings, SignalTable
+from chronolens.data.seasons import Seasons, check_season
 from chronolens.data.splits import PARTS, are_counts, check_split, first_steps
-from chronolens.errors import DataError, require
+from chronolens.errors import DataError, NoEffect, require
 from chronolens.graph import DataSpec
 from chronolens.graph.movable import Movable
 from chronolens.graph.snapshots import Signal
 from chronolens.io.cells import listed
+
+MAX_STEPS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,35 +36,53 @@ class WindowBatch(Movable):
     """Every node at B steps. Only `last` reaches the model, beside the signal."""
 
     last: Tensor  # [B] the last step of each window
-    item: Tensor  # [n] which of the B x V readings to forecast are not missing
+    item: Tensor  # [n] which of the B x V x S readings to forecast are not missing
     target: Tensor  # [n] those readings, in the data's units
 
 
 @dataclass
 class WindowBatches:
-    series: Series
-    steps: np.ndarray  # to forecast
+    lasts: np.ndarray
+    targets: Callable[[np.ndarray], Tensor]
     batch_size: int
     shard: Shard
     shuffle_seed: Callable[[], list[int]] | None = None
 
     def __len__(self) -> int:
-        return len(self.shard.bounds(len(self.steps), self.batch_size))
+        return len(self.shard.bounds(len(self.lasts), self.batch_size))
 
     def __iter__(self) -> Iterator[WindowBatch]:
-        steps = self.steps
+        lasts = self.lasts
         if self.shuffle_seed is not None:
-            steps = np.random.default_rng(self.shuffle_seed()).permutation(steps)
-        for step in self.shard.batches(torch.from_numpy(steps), self.batch_size):
-            target = torch.from_numpy(self.series.target[step.numpy()]).flatten()
+            lasts = np.random.default_rng(self.shuffle_seed()).permutation(lasts)
+        for last in self.shard.batches(torch.from_numpy(lasts), self.batch_size):
+            target = self.targets(last.numpy()).flatten()
             item = (~target.isnan()).nonzero().flatten()
-            yield WindowBatch(step - self.series.horizon, item, target[item])
+            yield WindowBatch(last, item, target[item])
+
+
+def steps_ahead(horizon: int, steps: int | None) -> np.ndarray:
+    """For the options of these names."""
+    require(type(horizon) is int and horizon >= 1, "data.horizon must be a whole number from 1")
+    if steps is None:
+        return np.array([horizon])
+    require(
+        type(steps) is int and 1 <= steps <= MAX_STEPS,
+        f"data.steps must be a whole number from 1 to {MAX_STEPS}, or null",
+    )
+    require(
+        horizon == 1,
+        f"data.steps and data.horizon exclude each other: data.steps={steps} forecasts every step "
+        f"up to that one, and data.horizon={horizon} forecasts that step alone",
+    )
+    return np.arange(1, steps + 1)
 
 
 class SignalData(TemporalData):
     """Splits a signal's steps by time. `conf/data/base/signals.yaml` describes the options."""
 
     kind = "signals"
+    no_effect = (NoEffect("protocol.*_queries protocol.sample_above", "a signal has no links"),)
 
     def __init__(
         self,
@@ -73,46 +96,64 @@ class SignalData(TemporalData):
         split: Sequence[Any] = (0.7, 0.1, 0.2),
         horizon: int = 1,
         target: str | int = 0,
-        window: int = 4,
+        window: int | None = 4,
+        steps: int | None = None,
+        season: str | int | None = "auto",
+        zero_floor: bool = False,
         **options: Any,
     ) -> None:
         super().__init__()
         require(not isinstance(split, str | int), "A signal's data.split cannot be a column")
         if not are_counts(split):
             check_split(split)
-        for name, value in (("batch_size", batch_size), ("horizon", horizon), ("window", window)):
+        self.ahead, self.has_steps = steps_ahead(horizon, steps), steps is not None
+        window = max(4, min(len(self.ahead), 12)) if window is None else window
+        for name, value in (("batch_size", batch_size), ("window", window)):
             require(type(value) is int and value >= 1, f"data.{name} must be a whole number from 1")
         check_column("target", target)
+        check_switch("zero_floor", zero_floor)
+        check_season(season)
         (protocol or Protocol()).require_default("signals")
         require(negatives in (None, TrainingNegatives()), "A signal is trained without negatives")
         self.reader = reader(**options)
         self.seed, self.batch_size, self.split_option = seed, batch_size, split
         self.horizon, self.target, self.window = horizon, target, window
-        self._restored: Units | None = None
+        self.season, self.zero_floor = season, zero_floor
+        self._restored: dict[str, Any] = {}
         self._signals: dict[torch.device, Signal] = {}
 
     def load(self) -> None:
         self.table: SignalTable = self.reader.read()
         readings, self.digest = self.table.readings, self.table.digest
         target = self._target_channel(readings)
-        bounds = [self.horizon, *self._cuts(readings), len(readings)]
+        bounds = [int(self.ahead[0]), *self._cuts(readings), len(readings)]
         observed = np.flatnonzero(~np.isnan(readings.values[:, :, target]).all(axis=1))
+        #: For each part, the steps that have readings to forecast, and the last steps seen.
         self.steps = dict(
             zip(PARTS, np.split(observed, observed.searchsorted(bounds))[1:], strict=False)
         )
-        if not all(map(len, self.steps.values())) or bounds != sorted(bounds):
+        self._bounds = dict(zip(PARTS, pairwise(bounds), strict=True))
+        self.windows = {part: self._windows(part) for part in PARTS}
+        if not all(map(len, self.windows.values())) or bounds != sorted(bounds):
+            ahead = f"steps={len(self.ahead)}" if self.has_steps else f"horizon={self.horizon}"
             raise DataError(
                 f"{readings.name} is too short: its {len(observed):,} steps with readings leave "
                 f"nothing to train, validate or test on with data.split={list(self.split_option)} "
-                f"and data.horizon={self.horizon}"
+                f"and data.{ahead}"
             )
-        units = self._restored or Units.fit(readings, bounds[1], target)
-        self.series = Series(readings, self.table.graph, units, self.horizon)
+        if saved := self._restored:
+            units, seasons = Units(**saved["units"]), saved.get("seasons")
+        else:
+            units, seasons = Units.fit(readings, bounds[1], target, self.zero_floor), None
+        seasons = Seasons(**seasons) if seasons else Seasons.fit(readings, bounds[1], self.season)
+        self.series = Series(readings, self.table.graph, units, self.ahead, seasons)
         self.spec = DataSpec(
             num_nodes=len(readings.ids),
             num_node_features=len(readings.channels),
             window=self.window,
             has_readings=True,
+            steps_ahead=len(self.ahead),
+            num_known=seasons.num_inputs(len(self.ahead)),
         )
         self.warnings = readings.warnings
         if len(sparse := readings.ids.filter(np.isnan(self.series.target).mean(axis=0) > 0.9)):
@@ -124,7 +165,8 @@ class SignalData(TemporalData):
     def describe(self) -> list[tuple[str, str]]:
         readings, graph = self.table.readings, self.table.graph
         alone = len(readings.ids) - len(np.union1d(graph.src, graph.dst))
-        ahead = f"{self.horizon} step{'s' * (self.horizon > 1)} ahead"
+        furthest = self.ahead[-1]
+        ahead = f"{'1 to ' * (len(self.ahead) > 1)}{furthest} step{'s' * int(furthest > 1)} ahead"
         lines = [
             ("Data", readings.name),
             *readings.notes,
@@ -132,6 +174,7 @@ class SignalData(TemporalData):
             ("Nodes", f"{len(readings.ids):,}: {listed(readings.ids, 3)}"),
             ("Channels", listed(readings.channels, 6)),
             ("Forecast", f"{listed([readings.channels[self.series.units.target]])}, {ahead}"),
+            ("Calendar", self.series.seasons.describe(readings)),
             (
                 "Missing",
                 f"{np.isnan(readings.values).sum():,} of {readings.values.size:,} readings",
@@ -145,31 +188,38 @@ class SignalData(TemporalData):
 
     def save(self, folder: Path) -> dict[str, Any]:
         readings, graph = self.table.readings, self.table.graph
-        edges = {"src": graph.src, "dst": graph.dst, "weight": graph.weight}
-        for name, columns in (("nodes", {"id": readings.ids}), ("graph", edges)):
-            pq.write_table(pa.table(columns), folder / f"{name}.parquet", write_page_checksum=True)
-        return {"units": asdict(self.series.units), "channels": list(readings.channels)}
+        pq.write_table(
+            pa.table({"id": readings.ids}), folder / "nodes.parquet", write_page_checksum=True
+        )
+        graph.save(folder / "graph.parquet")
+        starts = [] if graph.starts is None else readings.time[graph.starts].tolist()
+        return {
+            "units": asdict(self.series.units),
+            "channels": list(readings.channels),
+            "seasons": asdict(self.series.seasons),
+            "timing": asdict(Timing(readings.clock.origin, readings.gap, starts)),
+        }
 
     def restore(self, folder: Path, saved: dict[str, Any]) -> None:
-        self._restored = Units(**saved["units"])
+        self._restored = saved | {"units": asdict(Units(**saved["units"]))}
 
     def signal_on(self, device: torch.device) -> Signal:
         if device not in self._signals:
-            self._signals[device] = self.series.signal.to(device)
+            with torch.inference_mode(False):  # training may follow
+                self._signals[device] = self.series.signal.to(device)
         return self._signals[device]
 
-    def examples(self, part: str) -> tuple[np.ndarray, np.ndarray]:
-        """The step and node of each reading that is forecast, in the loaders' order."""
-        row, node = np.nonzero(~np.isnan(self.series.target[self.steps[part]]))
-        return self.steps[part][row], node
+    def targets(self, part: str, last: np.ndarray) -> Tensor:
+        """[N, V, S] the readings after each last step seen; NaN if missing or outside the part."""
+        (first, end), step = self._bounds[part], last[:, None] + self.ahead
+        values = self.series.target[step.clip(max=end - 1)]
+        values[(step < first) | (step >= end)] = np.nan
+        return torch.from_numpy(values).mT.contiguous()
 
-    def frame(self, step: np.ndarray, node: np.ndarray) -> pd.DataFrame:
-        return self.series.frame(step, node).assign(target=self.series.target[step, node])
-
-    def train_dataloader(self) -> WindowBatches:
+    def train_dataloader(self) -> Any:
         batches = self._batches("train")
         batches.shuffle_seed = lambda: [self.seed, self.current_epoch()]
-        return batches
+        return self.resumable(batches)
 
     def val_dataloader(self) -> WindowBatches:
         return self._batches("val")
@@ -177,8 +227,20 @@ class SignalData(TemporalData):
     def test_dataloader(self) -> list[WindowBatches]:
         return [self._batches("val"), self._batches("test")]
 
+    def predict_dataloader(self) -> WindowBatches:
+        return self._batches("test")
+
     def _batches(self, part: str) -> WindowBatches:
-        return WindowBatches(self.series, self.steps[part], self.batch_size, self.shard)
+        targets = partial(self.targets, part)
+        return WindowBatches(self.windows[part], targets, self.batch_size, self.shard)
+
+    def _windows(self, part: str) -> np.ndarray:
+        """Those with a reading to forecast in the part. As in the usual protocol, a test window
+        has all its steps there, so that every step is scored on the same windows."""
+        last, (first, end) = np.unique(self.steps[part][:, None] - self.ahead), self._bounds[part]
+        if part == "test":
+            return last[(last + self.ahead[0] >= first) & (last + self.ahead[-1] < end)]
+        return last[last >= 0]
 
     def _cuts(self, readings: Readings) -> list[int]:
         """The steps at which validation and testing start."""

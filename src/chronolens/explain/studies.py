@@ -11,15 +11,24 @@ from chronolens.errors import require
 from chronolens.explain.base import Explainer
 from chronolens.explain.events.study import study_events
 from chronolens.explain.explanation import Findings
+from chronolens.explain.inputs.attribution import InputExplainer
 from chronolens.explain.inputs.study import study_inputs
 from chronolens.explain.settings import StudySettings
 from chronolens.models.base import LinkModel, Model
-from chronolens.models.gcn_gru import GCNGRU
+from chronolens.models.snapshot import SnapshotModel
 
 
 def explains_inputs(model: type[Model], explainers: Iterable[Explainer]) -> bool:
-    """Whether nodes at steps are scored, rather than events. A control can score either."""
-    return "relevance" in model.offers and all(one.needs <= {"relevance"} for one in explainers)
+    """Whether nodes at steps are scored, rather than events. A control can score either, and on
+    its own scores inputs for a model that LRP can explain, or that forecasts."""
+    kinds = {isinstance(one, InputExplainer) for one in explainers if _chooses(one)}
+    if kinds:
+        return kinds == {True}
+    return "inputs" in model.offers and ("relevance" in model.offers or "signals" in model.accepts)
+
+
+def _chooses(explainer: Explainer) -> bool:
+    return bool(explainer.needs - {"relevance"}) or isinstance(explainer, InputExplainer)
 
 
 def check_study(
@@ -30,8 +39,10 @@ def check_study(
 ) -> None:
     if explains_inputs(model, explainers.values()):
         return
-    of_inputs = [name for name, explainer in explainers.items() if "relevance" in explainer.needs]
-    of_events = ", ".join(name for name, one in explainers.items() if one.needs - {"relevance"})
+    of_inputs = [name for name, one in explainers.items() if isinstance(one, InputExplainer)]
+    of_events = ", ".join(
+        name for name, one in explainers.items() if one.needs and name not in of_inputs
+    )
     require(
         kind != "signals",
         f"explainer={of_events} scores events, and a signal has none: "
@@ -57,7 +68,7 @@ def study(
 ) -> Findings:
     """The model must be in evaluation mode, on `device`."""
     if explains_inputs(type(model), explainers.values()):
-        assert isinstance(model, GCNGRU) and isinstance(data, LinkData | SignalData)
+        assert isinstance(model, SnapshotModel) and isinstance(data, LinkData | SignalData)
         return study_inputs(model, data, explainers, settings, device)
     assert isinstance(model, LinkModel) and isinstance(data, LinkData)
     return study_events(model, data, explainers, settings, device)

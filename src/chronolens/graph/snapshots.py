@@ -1,4 +1,4 @@
-"""A graph as a sequence of snapshots: a stream cut into periods, or readings on a fixed graph."""
+"""A graph as a sequence of snapshots: a stream cut into periods, or readings on a graph."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from chronolens.graph.adjacency import Adjacency, AdjacencyRows
+from chronolens.graph.calendar import Calendar
 from chronolens.graph.history import History
 from chronolens.graph.index import Index
 from chronolens.graph.movable import Movable
@@ -53,6 +54,10 @@ class Snapshots(Movable):
     def first_step(self) -> int:
         return 0
 
+    @property
+    def num_steps(self) -> int:
+        return self.adjacency.num_snapshots
+
     def span(self, first: Tensor, last: Tensor) -> tuple[Tensor, Tensor]:
         """The adjacency's snapshots, as first and end, for the steps from `first` to `last`."""
         raise NotImplementedError
@@ -61,10 +66,20 @@ class Snapshots(Movable):
         """[n, D], or None where nodes are one-hot."""
         raise NotImplementedError
 
+    def known(self, ends: Slots) -> Tensor | None:
+        """[M, K] what is known in advance about the steps after each of `ends`, if anything."""
+        return None
+
     def neighbours(self, slots: Slots, since: Tensor | None = None) -> AdjacencyRows:
         """At each slot's step, or at all steps from `since` to it."""
         span = self.span(slots.step if since is None else since, slots.step)
         return self.adjacency.neighbours(slots.query, slots.node, *span)
+
+    def num_neighbours(self, slots: Slots, since: Tensor | None = None) -> Tensor:
+        """The length of each row of `neighbours`, without reading it."""
+        span = self.span(slots.step if since is None else since, slots.step)
+        low, high = self.adjacency.entries(slots.node, *span)
+        return high - low + 1
 
     def degree(self, slots: Slots) -> Tensor:
         return self.adjacency.degree(slots.query, slots.node, *self.span(slots.step, slots.step))
@@ -72,12 +87,21 @@ class Snapshots(Movable):
 
 @dataclass(frozen=True, eq=False)
 class Signal(Snapshots):
-    """Readings that change, on a graph that does not."""
+    """Readings on one graph, or on a sequence of graphs that each hold until the next."""
 
     readings: Tensor  # [T, V, D], scaled, with no gaps
+    #: [G] the step at which each graph takes over. Snapshot 0 is empty, and holds until the first.
+    starts: Tensor | None = None
+    calendar: Calendar | None = None
 
     def span(self, first: Tensor, last: Tensor) -> tuple[Tensor, Tensor]:
-        return torch.zeros_like(first), torch.ones_like(last)
+        if self.starts is None:
+            return torch.zeros_like(first), torch.ones_like(last)
+        low, high = (torch.bucketize(step, self.starts, right=True) for step in (first, last))
+        return low, high + 1
+
+    def known(self, ends: Slots) -> Tensor | None:
+        return None if self.calendar is None else self.calendar.at(ends.step, ends.node)
 
     def features(self, slots: Slots) -> Tensor:
         return self.readings[slots.step, slots.node]
@@ -97,11 +121,13 @@ class Periods(Snapshots):
         """With the history's edits. A stream is cut once."""
         cuts, key = _CUTS.setdefault(history.index, {}), (spec.period, spec.weight_feature)
         if key not in cuts:
-            cuts[key] = cls._cut(history.stream, *key)
+            with torch.inference_mode(False):  # training may follow
+                cuts[key] = cls._cut(history.stream, *key)
         periods = cuts[key]
         if history.edited_events is None or history.edited_weights is None:
             return periods
-        edited = periods.adjacency.weighted(history.edited_events, history.edited_weights)
+        unlisted = float(history.edit != "only")
+        edited = periods.adjacency.weighted(history.edited_events, history.edited_weights, unlisted)
         return replace(periods, adjacency=edited)
 
     @classmethod
@@ -121,6 +147,10 @@ class Periods(Snapshots):
     @property
     def first_step(self) -> int:
         return min(0, int(self.steps[0])) if len(self.steps) else 0
+
+    @property
+    def num_steps(self) -> int:
+        return int(self.steps[-1]) + 2 - self.first_step if len(self.steps) else 1
 
     def last_completed(self, time: Tensor) -> Tensor:
         """The last step whose events are all strictly earlier."""

@@ -6,21 +6,43 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from chronolens.errors import require
+from chronolens.errors import NoEffect, require
 from chronolens.graph import DataSpec, History, Output, Queries, Scores
 from chronolens.graph.adjacency import AdjacencyRows
-from chronolens.graph.snapshots import Periods, Slots
+from chronolens.graph.snapshots import Periods, Slots, Snapshots
+from chronolens.graph.window import hops_from
 from chronolens.models.layers import MLP, per_query
-from chronolens.models.snapshot import OneHot, PairHead, SnapshotModel
+from chronolens.models.snapshot import SnapshotModel
+from chronolens.models.snapshot_layers import OneHot, PairHead
 
 NUM_AGES = 32  # older snapshots share the last encoding
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """What one layer attends to: neighbour k is slot `column[k]` of the layer below."""
+
+    near: AdjacencyRows
+    column: Tensor  # [K]
+    age: Tensor  # [K] 0 for the node itself, and otherwise 1 + how many steps ago
+
+
+@dataclass(frozen=True, eq=False)
+class AttentionField:
+    inputs: Slots  # [n]
+    features: Tensor | None  # [n, D]
+    readings: tuple[Reading, ...]  # from the first layer to the last
+
+    @property
+    def distance(self) -> Tensor:
+        owns = [reading.column[reading.near.start] for reading in self.readings]
+        return hops_from(owns, self.inputs)
 
 
 @dataclass(frozen=True, eq=False)
 class Summaries:
     invariant: Tensor  # [R, d]
     variant: Tensor  # [R, d]
-    near: AdjacencyRows
     attention: Tensor  # [K] invariant, averaged over heads
 
 
@@ -47,10 +69,8 @@ class DisentangledAttention(nn.Module):
         self.feature_mask = nn.Parameter(torch.zeros(width))
         self.invariant, self.variant = MLP(width, 2 * width, width), MLP(width, 2 * width, width)
 
-    def forward(
-        self, states: Tensor, column: Tensor, age: Tensor, near: AdjacencyRows, is_last: bool
-    ) -> Summaries:
-        """Neighbour k has the state `states[column[k]]`, from `age[k]` steps ago."""
+    def forward(self, states: Tensor, reading: Reading, is_last: bool) -> Summaries:
+        near, column, age = reading.near, reading.column, reading.age
         own = states.index_select(0, column[near.start])
         query = self.query(own).index_select(0, near.row).unflatten(1, (self.num_heads, -1))
         read = self.key_value(states).index_select(0, column) + self.age.index_select(0, age)
@@ -70,7 +90,6 @@ class DisentangledAttention(nn.Module):
         return Summaries(
             invariant + self.invariant(invariant),
             variant + self.variant(variant),
-            near,
             attention.mean(1),
         )
 
@@ -78,7 +97,15 @@ class DisentangledAttention(nn.Module):
 class DIDA(SnapshotModel):
     """Predicts from the invariant summary. `conf/model/dida.yaml` describes the options."""
 
-    offers = frozenset({"edits", "self", "attention"})
+    offers = frozenset({"edits", "self", "attention", "inputs"})
+    no_effect = (
+        NoEffect("data.window", "DIDA reads model.window snapshots, or else all of them"),
+        NoEffect(
+            "model.num_interventions",
+            "the intervention loss weighs nothing",
+            when=lambda options: options.get("model.lambda_do") == 0,
+        ),
+    )
 
     def __init__(
         self,
@@ -102,7 +129,7 @@ class DIDA(SnapshotModel):
         require(lambda_do >= 0, "model.lambda_do must not be negative")
         require(2 <= num_interventions <= 10_000, "model.num_interventions must be from 2 to 10000")
         self.lambda_do, self.num_interventions = lambda_do, num_interventions
-        features = spec.num_node_features
+        self.width, self.num_hops, features = width, num_layers, spec.num_node_features
         self.embed = nn.Linear(features, width) if features else OneHot(spec.num_nodes, width)
         self.dropout = nn.Dropout(dropout)
         self.layers = nn.ModuleList(
@@ -111,35 +138,73 @@ class DIDA(SnapshotModel):
         self.invariant_head = PairHead(width, 2 * width, product=True)
         self.variant_head = PairHead(width, 2 * width, product=True)
 
-    def forward(self, queries: Queries, history: History) -> Output:
-        periods, ends, end = self.ends(queries, history)
-        found, pair = self.encode(ends, periods, len(self.layers)), end[queries.pair]
-        logit = self.invariant_head(per_query(found.invariant, pair))
-        variant = self.variant_head(per_query(found.variant, pair))
-        if self.training:
-            return Output(logit, {"variant": variant})
-        scores = self._event_scores(queries, history, periods, found, end)
-        return Output(logit, {"variant": variant}, events=scores, attention=scores)
+    @property
+    def one_hot(self) -> OneHot | None:  # type: ignore[override]
+        return self.embed if isinstance(self.embed, OneHot) else None
 
-    def encode(self, slots: Slots, periods: Periods, depth: int) -> Summaries:
+    def forward(self, queries: Queries, history: History) -> Output:
+        embeddings, row = self.embeddings(queries.node, queries.time, history)
+        ends = per_query(embeddings, row[queries.pair])
+        logit = self.decode(ends)
+        heads = {"variant": self.variant_head(ends[..., self.width : 2 * self.width])}
+        if self.training:
+            return Output(logit, heads)
+        events, read = self.recent_events(queries.node, queries.time, history)
+        event = events.id.masked_fill(~read, -1)[queries.pair]
+        scores = Scores(event.flatten(1), ends[..., 2 * self.width :].flatten(1))
+        return Output(logit, heads, events=scores, attention=scores)
+
+    def field_of(self, ends: Slots, snapshots: Snapshots) -> AttentionField:
         """Each slot attends to its neighbours at its own step and the earlier ones, as the layer
         below saw each of them then."""
-        near = periods.neighbours(slots, since=self.first_read(slots.step, periods))
-        rows = slots[near.row]
-        snapshot = periods.adjacency.key[near.entry] % periods.adjacency.num_snapshots
-        step = torch.where(near.entry < 0, rows.step, periods.steps[snapshot])
-        below, column = replace(rows, step=step, node=near.node).distinct()
-        if depth > 1:
-            lower = self.encode(below, periods, depth - 1)
-            states = lower.invariant + lower.variant
-        else:
-            features = periods.features(below)
-            states = self.dropout(self.embed(below.node if features is None else features))
-        age = (rows.step - step + 1).clamp(max=NUM_AGES - 1) * (near.entry >= 0)  # 0: itself
-        summaries: Summaries = self.layers[depth - 1](
-            states, column, age, near, depth == len(self.layers)
-        )
-        return summaries
+        assert isinstance(snapshots, Periods)
+        slots, adjacency, readings = ends, snapshots.adjacency, []
+        for _ in self.layers:
+            near = snapshots.neighbours(slots, since=self.first_read(slots.step, snapshots))
+            rows = slots[near.row]
+            snapshot = adjacency.key[near.entry] % adjacency.num_snapshots
+            step = torch.where(near.entry < 0, rows.step, snapshots.steps[snapshot])
+            slots, column = replace(rows, step=step, node=near.node).distinct()
+            age = (rows.step - step + 1).clamp(max=NUM_AGES - 1) * (near.entry >= 0)
+            readings.append(Reading(near, column, age))
+        return AttentionField(slots, snapshots.features(slots), tuple(reversed(readings)))
+
+    def field_sizes(self, ends: Slots, snapshots: Snapshots) -> Tensor:
+        since = self.first_read(ends.step, snapshots)
+        return snapshots.num_neighbours(ends, since).double() ** len(self.layers)
+
+    def encode(self, field: AttentionField, inputs: Tensor) -> Summaries:
+        states = self.dropout(inputs if self.one_hot else self.embed(inputs))
+        for layer, reading in zip(self.layers, field.readings, strict=True):
+            found: Summaries = layer(states, reading, is_last=layer is self.layers[-1])
+            states = found.invariant + found.variant
+        return found
+
+    def represent(self, field: AttentionField, inputs: Tensor) -> Tensor:
+        return self.encode(field, inputs).invariant
+
+    def embed_anew(self, node: Tensor, time: Tensor, history: History) -> tuple[Tensor, Tensor]:
+        """The invariant summary, the variant one and, in evaluation, the scores of the endpoint's
+        recent events: each takes the invariant attention on its snapshot's edge."""
+        field, end = self.field_at(node, time, history)
+        found, near = self.encode(field, self.read(field)), field.readings[-1].near
+        summaries = torch.cat([found.invariant, found.variant], dim=1)
+        if self.training:
+            return summaries, end
+        events, read = self.recent_events(node, time, history)
+        adjacency = Periods.of(history, self.spec).adjacency
+        entry = adjacency.link_entry[events.id, (~events.outgoing).long()]
+        # A row's entries are consecutive, so its last one places all the others.
+        last = F.pad(near.start[1:], (0, 1), value=len(near.row))[end, None] - 1
+        scores = found.attention[(last - near.entry[last] + entry) * read] * read
+        return torch.cat([summaries[end], scores], dim=1), torch.arange(len(end), device=end.device)
+
+    def decode(self, ends: Tensor) -> Tensor:
+        logit: Tensor = self.invariant_head(ends[..., : self.width])
+        return logit
+
+    def decode_all(self, src: Tensor, dst: Tensor) -> Tensor:
+        return self.invariant_head.all_pairs(src[:, : self.width], dst[:, : self.width])
 
     def loss(self, output: Output, labels: Tensor) -> dict[str, Tensor]:
         """An intervention multiplies every invariant prediction by one sampled, detached variant
@@ -157,15 +222,3 @@ class DIDA(SnapshotModel):
     @property
     def loss_weights(self) -> dict[str, float]:
         return {"intervention": self.lambda_do}
-
-    def _event_scores(
-        self, queries: Queries, history: History, periods: Periods, found: Summaries, end: Tensor
-    ) -> Scores:
-        """An event takes the invariant attention on its snapshot's edge."""
-        events, read = self.recent_events(queries, history)
-        entry = periods.adjacency.link_entry[events.id, (~events.outgoing).long()]
-        # A row's entries are consecutive, so its last one places all the others.
-        last = F.pad(found.near.start[1:], (0, 1), value=len(found.near.row))[end, None] - 1
-        place = (last - found.near.entry[last] + entry) * read
-        event, score = events.id.masked_fill(~read, -1), found.attention[place] * read
-        return Scores(event[queries.pair].flatten(1), score[queries.pair].flatten(1))

@@ -6,12 +6,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from chronolens.errors import require
-from chronolens.graph import DataSpec, History, Output, Queries
-from chronolens.graph.snapshots import Signal, Slots, Snapshots
+from chronolens.errors import NoEffect, require
+from chronolens.graph import DataSpec
+from chronolens.graph.snapshots import Signal
 from chronolens.graph.window import Window
-from chronolens.models.layers import MLP, per_query
-from chronolens.models.snapshot import OneHot, PairHead, SnapshotModel
+from chronolens.models.forecast_head import Forecast, ForecastHead
+from chronolens.models.layers import MLP
+from chronolens.models.snapshot import SnapshotModel
+from chronolens.models.snapshot_layers import OneHot, PairHead
 
 
 class Convolution(NamedTuple):
@@ -71,36 +73,58 @@ class GCNGRU(SnapshotModel):
     `conf/model/gcn_gru.yaml` describes the options."""
 
     accepts = frozenset({"stream", "snapshots", "signals"})
-    offers = frozenset({"edits", "relevance"})
+    offers = frozenset({"edits", "inputs", "relevance"})
+    no_effect = (
+        NoEffect(
+            "model.pair_product model.num_recent",
+            "a signal has no links or events",
+            when=lambda options: options["kind"] == "signals",
+        ),
+        NoEffect(
+            "model.context",
+            "it applies to signals",
+            when=lambda options: options["kind"] != "signals",
+        ),
+        NoEffect(
+            "data.window",
+            "model.window is set",
+            when=lambda options: options.get("model.window") is not None,
+        ),
+    )
     window: int
+    head: ForecastHead | MLP
 
     def __init__(
         self,
         spec: DataSpec,
         window: int | None = None,
         width: int | None = None,
-        head_width: int = 64,
+        head_width: int | None = None,
         num_layers: int = 2,
         skip: bool | None = None,
         pair_product: bool = True,
         softmax: bool = False,
         dropout: float | None = None,
         num_recent: int = 50,
+        context: bool = False,
     ) -> None:
         super().__init__(spec, spec.window if window is None else window, num_recent)
         if width is None:
             width = 32 if spec.has_readings else 64
+        if head_width is None:
+            head_width = 128 if spec.has_readings and context else 64
         if skip is None:  # on one-hot nodes it invites learning each node by heart
             skip = spec.num_node_features > 0
         if dropout is None:
             dropout = 0.0 if spec.num_node_features else 0.5
-        for name, switch in (("skip", skip), ("pair_product", pair_product), ("softmax", softmax)):
+        switches = {"skip": skip, "pair_product": pair_product, "softmax": softmax}
+        for name, switch in (switches | {"context": context}).items():
             require(isinstance(switch, bool), f"model.{name} must be true or false")
         require(1 <= width <= 4096, "model.width must be from 1 to 4096")
         require(1 <= head_width <= 4096, "model.head_width must be from 1 to 4096")
         require(1 <= num_layers <= 4, "model.num_layers must be from 1 to 4")
         require(0 <= dropout < 1, "model.dropout must be from 0 to under 1")
-        self.width, self.skip, self.softmax = width, skip, softmax
+        self.width, self.skip, self.softmax, self.num_hops = width, skip, softmax, num_layers
         inputs = spec.num_node_features or width
         self.one_hot = None if spec.num_node_features else OneHot(spec.num_nodes, width)
         first = nn.Identity() if self.one_hot else nn.Linear(inputs, width, bias=False)
@@ -108,34 +132,37 @@ class GCNGRU(SnapshotModel):
         self.layers = nn.ModuleList([first, *later])
         self.dropout = nn.Dropout(dropout)
         self.cell = GRUCell(width + skip * inputs, width)
-        self.head = (
-            MLP(width, head_width, 1)
-            if spec.has_readings
-            else PairHead(width, head_width, pair_product)
-        )
+        if not spec.has_readings:
+            self.head = PairHead(width, head_width, pair_product)
+        elif context:
+            self.head = ForecastHead(spec, self.window, width, head_width)
+        else:
+            self.head = MLP(width, head_width, spec.steps_ahead)
 
-    def forward(self, queries: Queries, history: History) -> Output:
-        periods, ends, end = self.ends(queries, history)
-        embeddings = self.encode(self.window_of(ends, periods)).embeddings
-        return Output(self.decode(per_query(embeddings, end[queries.pair])))
+    @property
+    def uses_calendar(self) -> bool:
+        return isinstance(self.head, ForecastHead)
 
-    def forecast(self, last: Tensor, signal: Signal) -> Tensor:
-        """[B] last steps seen -> [B, V] scaled forecasts."""
-        window = Window.whole(last, signal, self.window, len(self.layers))
-        return self.decode(self.encode(window).embeddings[:, None]).view(len(last), -1)
+    def forecast(self, last: Tensor, signal: Signal) -> Tensor | Forecast:
+        """From B last steps seen, in scaled units. The plain head gives [B, V] or, for several
+        steps ahead, [B, V, S]."""
+        window = Window.whole(last, signal, self.window, self.num_hops)
+        found = self.head(self.represent(window, self.read(window)))
+        if isinstance(found, Forecast):
+            return Forecast(*(part.unflatten(0, (len(last), -1)) for part in found))
+        return found.unflatten(0, (len(last), -1)).squeeze(2)
 
-    def window_of(self, ends: Slots, snapshots: Snapshots) -> Window:
-        return Window.around(ends, snapshots, self.window, len(self.layers))
+    def represent(self, field: Window, inputs: Tensor) -> Tensor:
+        """What the head reads."""
+        return self.with_context(field, inputs, self.encode(field, inputs).embeddings)
 
-    def read(self, window: Window) -> Tensor:
-        """[n, D] the inputs X or, for one-hot nodes, already X W of the first layer."""
-        x = self.one_hot(window.inputs.node) if self.one_hot else window.features
-        assert x is not None
-        return x if window.kept is None else x * window.kept[:, None]
+    def with_context(self, window: Window, inputs: Tensor, embeddings: Tensor) -> Tensor:
+        if isinstance(self.head, ForecastHead):
+            return self.head.joined(window, inputs, embeddings)
+        return embeddings
 
-    def encode(self, window: Window, inputs: Tensor | None = None) -> Trace:
-        """`inputs` stands in for `read(window)`, for those who want its gradient."""
-        f = inputs = self.dropout(self.read(window) if inputs is None else inputs)
+    def encode(self, window: Window, inputs: Tensor) -> Trace:
+        f = inputs = self.dropout(inputs)
         convolutions = []
         for hop, layer in zip(window.hops, self.layers, strict=True):  # equation 2
             p = hop @ f
@@ -153,6 +180,11 @@ class GCNGRU(SnapshotModel):
         return Trace(convolutions, updates)
 
     def decode(self, ends: Tensor) -> Tensor:
-        """[Q, 2, d] -> [Q] logits of links, or [Q, 1, d] -> [Q] forecasts."""
-        output: Tensor = self.head(ends)
-        return output.flatten()
+        """[Q, 2, d] -> [Q] logits of links, or [Q, 1, d] -> [Q, S] forecasts."""
+        found = self.head(ends if isinstance(self.head, PairHead) else ends[:, 0])
+        output: Tensor = found.value if isinstance(found, Forecast) else found
+        return output
+
+    def decode_all(self, src: Tensor, dst: Tensor) -> Tensor:
+        assert isinstance(self.head, PairHead)
+        return self.head.all_pairs(src, dst)

@@ -13,3 +13,5 @@ reader:
   shape: [2016, 207, 1]
   channels: [speed]
 missing: null  # a number that stands for a missing reading
+start: '2012-03-01T00:00'
+step_length: 5min

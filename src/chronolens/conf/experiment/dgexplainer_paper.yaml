@@ -6,6 +6,7 @@ defaults:
 model:
   num_layers: 2
   head_width: 64
+  context: false
   skip: false
   pair_product: false
   softmax: "${lookup:{chronolens.tasks.signals.module.NodeRegression:true},${data.task._target_},false}"

@@ -7,7 +7,8 @@ model:
   _target_: chronolens.models.gcn_gru.GCNGRU
   window: null  # snapshots or steps that it reads; null takes data.window, or 4 on a stream
   width: null  # null: 64 for links, 32 for a signal
-  head_width: 64
+  head_width: null  # null: 128 for a signal with context, else 64
+  context: true  # a signal's head also reads the calendar, the season and a vector for the node, and gives intervals
   num_layers: 2  # graph convolutions
   skip: null  # a node's own input also goes to the GRU; null: unless nodes are one-hot
   pair_product: true  # a link's head also gets the product of its ends; the paper has false
@@ -15,12 +16,12 @@ model:
   dropout: null  # on the inputs; null: 0.5 for one-hot nodes, and none for features
   num_recent: 50  # an event explainer scores this many of each end's last events
 
-optimizer:
+optimizer:  # a signal has far more examples in an epoch, and takes fewer epochs
   lr: 1.0e-2
-  lr_decay: 0.95
+  lr_decay: "${lookup:{chronolens.tasks.signals.module.NodeRegression:0.82},${data.task._target_},0.95}"
 
 trainer:
-  max_epochs: 40
+  max_epochs: "${lookup:{chronolens.tasks.signals.module.NodeRegression:16},${data.task._target_},40}"
 
 callbacks:
   early_stopping:

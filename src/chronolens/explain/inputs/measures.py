@@ -1,7 +1,7 @@
 """Fidelity, sparsity and stability: section IV-C2 of the DGExplainer paper."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
@@ -22,6 +22,11 @@ ADDED_EDGES = 0.2
 def without_top(case: InputCase, share_above: Tensor) -> Tensor:
     """[Q, S] outputs, with the features of the top ceil(s x inputs) set to zero."""
     return torch.stack([case.predict(share_above >= s - 1e-12) for s in SHARES], dim=1)
+
+
+def without_top_edges(case: InputCase, share_above: Tensor) -> Tensor:
+    """[Q, S] outputs, on graphs without the top ceil(s x edges)."""
+    return torch.stack([case.predict_on(share_above >= s - 1e-12) for s in SHARES], dim=1)
 
 
 def removal_measures(
@@ -72,6 +77,7 @@ class GraphRanking:
         since a sum of random scores would favour the inputs that many targets read."""
         keys, scores = [], []
         for case in cases:
+            case = replace(case, with_edges=False)
             keys.append(case.key(case.targets.last))
             scores.append(Attribution.by(explainer, case).importance.double())
         (key, place), score = torch.cat(keys).unique(return_inverse=True), torch.cat(scores)
@@ -80,7 +86,7 @@ class GraphRanking:
         else:
             reader = torch.arange(len(place), device=key.device)
             score = score[key.scatter_reduce(0, place, reader, "amin", include_self=False)]
-        last = (key >> 31) // case.model.window
+        last = (key >> 31) // case.length
         return cls(key, shares_above(score, last, keyed_noise(case.seed, 0, key).argsort()))
 
     def shares(self, case: InputCase) -> Tensor:

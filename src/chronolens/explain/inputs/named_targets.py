@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -14,7 +15,9 @@ from chronolens.data.forecasting import Series
 from chronolens.explain.inputs.case import InputCase, Targets, input_cases
 from chronolens.graph import DataSpec, Links
 from chronolens.graph.snapshots import Periods, Snapshots
-from chronolens.models.gcn_gru import GCNGRU
+from chronolens.models.snapshot import SnapshotModel
+
+NODE_VECTOR = "node vector"
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +29,7 @@ class NamedTargets:
     node_ids: Callable[[np.ndarray], np.ndarray]
     step_labels: Callable[[np.ndarray], np.ndarray]
     features: Sequence[str]
-    unit: float = 1.0  # an output of 1, in the data's units
-    origin: float = 0.0  # and an output of 0
+    series: Series | None = None  # of forecasts
 
     @classmethod
     def of_links(cls, links: Links, past: FileHistory, spec: DataSpec) -> Self:
@@ -44,27 +46,51 @@ class NamedTargets:
         return cls(periods, targets, schema.node_ids, step_labels, features)
 
     @classmethod
-    def of_readings(cls, step: np.ndarray, node: np.ndarray, series: Series) -> Self:
-        readings, units = series.readings, series.units
-        return cls(
-            series.signal,
-            Targets(torch.tensor(node)[:, None], torch.tensor(step) - series.horizon),
-            readings.node_ids,
-            readings.step_labels,
-            readings.channels,
-            units.deviation[units.target],
-            units.mean[units.target],
-        )
+    def of_readings(
+        cls, last: np.ndarray, node: np.ndarray, ahead: np.ndarray, series: Series
+    ) -> Self:
+        """`ahead` counts steps from `last`."""
+        readings, which = series.readings, torch.tensor(ahead - series.ahead[0])
+        targets = Targets(torch.tensor(node)[:, None], torch.tensor(last), which)
+        names = readings.node_ids, readings.step_labels, readings.channels
+        return cls(series.signal, targets, *names, series)
+
+    @property
+    def unit(self) -> float:
+        """An output of 1, in the data's units."""
+        return 1.0 if self.series is None else self.series.units.deviation[self.series.units.target]
+
+    @property
+    def origin(self) -> float:
+        """And an output of 0."""
+        return 0.0 if self.series is None else self.series.units.mean[self.series.units.target]
+
+    @cached_property
+    def context(self) -> pd.DataFrame:
+        """For each column of `Attribution.context`: its `name`, and the `offset` from the last step
+        seen of the step that it describes. Columns that agree in both are one input."""
+        columns: list[tuple[str, int]] = []
+        if self.series is not None and self.series.seasons.length:
+            usual = f"usual {self.features[self.series.units.target]}"
+            columns += [(usual, offset) for offset in (0, *self.series.ahead, 0)]
+        clock = [] if self.series is None else self.series.seasons.clock_names
+        columns += [(name, 0) for name in (*clock, NODE_VECTOR)]
+        return pd.DataFrame(columns, columns=["name", "offset"])
+
+    @cached_property
+    def feature_names(self) -> list[str]:
+        """The nodes' own features, then the names of the `context`."""
+        return [*self.features, *self.context["name"].unique()]
 
     @property
     def is_link(self) -> bool:
         return self.targets.node.shape[1] == 2
 
-    def cases(self, model: GCNGRU, device: torch.device, seed: int) -> Iterator[InputCase]:
+    def cases(self, model: SnapshotModel, device: torch.device, seed: int) -> Iterator[InputCase]:
         return input_cases(model, self.snapshots.to(device), self.targets.to(device), seed)
 
     def in_units(self, output: Tensor) -> Tensor:
-        return output.cpu() * self.unit + self.origin
+        return output.cpu() if self.series is None else self.series.units.restored(output.cpu())
 
     def with_outputs(self, queries: pd.DataFrame, output: Tensor) -> pd.DataFrame:
         """`output` is in the data's units."""

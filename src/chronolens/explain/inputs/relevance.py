@@ -1,54 +1,72 @@
-"""An explanation by inputs: signed relevance for each step, node and feature."""
+"""Gathers an explainer's attributions, case by case, into an explanation."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from chronolens.errors import DataError, require
+from chronolens.errors import DataError
 from chronolens.explain.base import Explainer
-from chronolens.explain.explanation import Explanation
 from chronolens.explain.inputs.attribution import Attribution, InputExplainer
-from chronolens.explain.inputs.case import InputCase
+from chronolens.explain.inputs.case import CASE_EDGES, InputCase, input_cases
+from chronolens.explain.inputs.explanation import Relevance
 from chronolens.explain.inputs.named_targets import NamedTargets
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from chronolens.models.forecasts import Band, band, head_of
+from chronolens.models.snapshot import SnapshotModel
 
 NODES_DRAWN = 14
 MAX_ROWS = 20_000_000
+_SAMPLE = 64  # targets whose fields are counted before any is explained
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Relevance(Explanation):
-    """`nodes` has each query's scores, largest in size first. Those of `lrp` add up to the logit,
-    or to the forecast less the training mean, but for the `absorbed` column of `queries`."""
+def relevance(
+    name: str,
+    explainer: Explainer,
+    subject: NamedTargets,
+    model: SnapshotModel,
+    queries: pd.DataFrame,
+    seed: int = 0,
+    limit: int | None = None,
+) -> Relevance:
+    """`queries` has a row for each target, with its number in `query`."""
+    check_size(subject, model, explainer, limit)
+    collector, device = Collector(name, explainer, subject, limit), next(model.parameters()).device
+    with torch.inference_mode(False):
+        for case in subject.cases(model, device, seed):
+            collector.add(case, Attribution.by(explainer, case))
+    return collector.explanation(queries)
 
-    _subject: NamedTargets
-    _drawn: pd.DataFrame  # target, step, node, score, share: the inputs of the leading nodes
 
-    def plot(self, query: int | None = None, sparsity: float = 0.2) -> "Figure":
-        """One query's neighbourhood at each step: warm where an input raises the output, cold where
-        it lowers it, and ringed if it is among the top `sparsity` share of the inputs."""
-        from chronolens.explain.plots.relevance import (
-            plot_relevance,  # matplotlib is slow to import
+def check_size(
+    subject: NamedTargets, model: SnapshotModel, explainer: Explainer, limit: int | None
+) -> None:
+    """Refuses too many scores before any is worked out, by the fields of a few targets."""
+    count = len(subject.targets)
+    by_feature = isinstance(explainer, InputExplainer) and explainer.is_additive
+    width = max(model.spec.num_node_features, 1) if by_feature else 1
+    if count * (limit or width * model.spec.num_nodes * (model.window or MAX_ROWS)) <= MAX_ROWS:
+        return
+    sample = subject.targets[
+        torch.from_numpy(np.random.default_rng(0).permutation(count)[:_SAMPLE])
+    ]
+    sizes: list[Tensor] = []
+    for case in input_cases(model, subject.snapshots, sample):
+        sizes.append((case.sizes * width).clamp(max=limit or MAX_ROWS))
+        if len(sizes) >= _SAMPLE // 8:  # the fields are large, and a few of them tell enough
+            break
+    each = float(torch.cat(sizes).double().mean())
+    if count * each > MAX_ROWS:
+        raise DataError(
+            f"These {count:,} queries have about {each:,.0f} scores each, and one call gives "
+            f"at most {MAX_ROWS:,}: ask up to {int(MAX_ROWS / each):,} at a time"
         )
-
-        require(0 <= sparsity <= 1, f"sparsity must be a share from 0 to 1, not {sparsity}")
-        asked = self.asked(query)
-        target = int((self.queries["query"] == asked["query"]).argmax())
-        inputs = self._drawn[self._drawn["target"] == target]
-        inputs = inputs.assign(chosen=inputs["share"] < sparsity)
-        ends = self._subject.targets.node[target].tolist()
-        return plot_relevance(asked, ends, inputs, self._subject, self.explainer, sparsity)
 
 
 @dataclass(eq=False)
 class Collector:
-    """Gathers one explainer's attributions, case by case, keeping `limit` scores for each query."""
+    """Keeps the `limit` largest scores of each query's inputs, and as many of its edges."""
 
     name: str
     explainer: Explainer
@@ -56,46 +74,44 @@ class Collector:
     limit: int | None
     outputs: list[Tensor] = field(default_factory=list)
     absorbed: list[Tensor] = field(default_factory=list)
+    _paths: list[Band] = field(default_factory=list)
     _rows: list[pd.DataFrame] = field(default_factory=list)
     _drawn: list[pd.DataFrame] = field(default_factory=list)
+    _context: list[pd.DataFrame] = field(default_factory=list)
+    _edges: list[pd.DataFrame] = field(default_factory=list)
+
+    @property
+    def _unit(self) -> float:
+        return self.subject.unit if isinstance(self.explainer, InputExplainer) else 1.0
 
     def add(self, case: InputCase, found: Attribution) -> None:
-        unit = self.subject.unit if isinstance(self.explainer, InputExplainer) else 1.0
-        values, importance = found.values.cpu().numpy(), found.importance.cpu().numpy()
-        inputs = pd.DataFrame(
-            {
-                "target": case.inputs.query.cpu().numpy() + sum(map(len, self.outputs)),
-                "step": case.inputs.step.cpu().numpy(),
-                "node": case.inputs.node.cpu().numpy(),
-            }
-        )
-        node, width = inputs["node"].to_numpy(), values.shape[1]
-        kept, drawn, start = [], [], 0
-        for size, ends in zip(case.sizes.tolist(), case.targets.node.tolist(), strict=True):
-            own = slice(start, start + size)
-            kept.append(start * width + _largest(np.abs(values[own]).ravel(), self.limit))
-            drawn.append(start + _of_leading_nodes(node[own], importance[own], ends))
-            start += size
-        (row, feature), shown = np.divmod(np.concatenate(kept), width), np.concatenate(drawn)
-        if len(row) + sum(map(len, self._rows)) > MAX_ROWS:
-            raise DataError(f"These explanations have over {MAX_ROWS:,} scores: ask fewer queries")
-        is_by_feature = width == len(self.subject.features)
-        score = (unit * values[row, feature]).astype(np.float32)
-        self._rows.append(
-            inputs.iloc[row].assign(feature=feature if is_by_feature else -1, score=score)
-        )
-        share = case.shares(found.importance).cpu().numpy()[shown]
-        self._drawn.append(
-            inputs.iloc[shown].assign(score=unit * values[shown].sum(1), share=share)
-        )
+        first = sum(map(len, self.outputs))
+        self._add_inputs(case, found, first)
+        self._context.append(self._context_rows(case, found, first))
+        if case.edges is not None and found.edges is not None:
+            self._add_edges(case, found.edges, first)
         self.outputs.append(self.subject.in_units(case.output))
-        if found.absorbed is not None:
-            self.absorbed.append(unit * found.absorbed.cpu())
+        if (series := self.subject.series) is not None:
+            with torch.no_grad():
+                head, ends = head_of(case.model), case.embeddings[:, None]
+                path = case.model.decode(ends) if head is None else head(case.embeddings)
+            self._paths.append(band(case.model, path, series.units).cpu())
+        if found.absorbed is not None:  # with what a floor has added
+            raised = self.outputs[-1] - (self._unit * case.output.cpu() + self.subject.origin)
+            self.absorbed.append(self._unit * found.absorbed.cpu() + raised)
 
     def explanation(self, queries: pd.DataFrame) -> Relevance:
         """`queries` has a row for each target, with its number in `query`."""
-        subject, rows = self.subject, pd.concat(self._rows)
+        subject, context = self.subject, pd.concat(self._context)
+        rows = pd.concat([*self._rows, context], ignore_index=True)
+        if len(context):
+            rows = rows.iloc[np.lexsort((-rows["score"].abs(), rows["target"]))]
+            rows = rows if self.limit is None else rows.groupby("target").head(self.limit)
         queries = subject.with_outputs(queries, torch.cat(self.outputs)).reset_index(drop=True)
+        paths = Band.cat(self._paths) if self._paths else None
+        if paths is not None and paths.low is not None and paths.high is not None:
+            asked = torch.arange(len(queries)), subject.targets.ahead
+            queries = queries.assign(low=paths.low[asked].numpy(), high=paths.high[asked].numpy())
         if self.absorbed:
             queries = queries.assign(absorbed=torch.cat(self.absorbed).numpy())
         nodes = pd.DataFrame(
@@ -103,12 +119,96 @@ class Collector:
                 "query": queries["query"].to_numpy()[rows["target"]],
                 "node": subject.node_ids(rows["node"].to_numpy()),
                 "step": subject.step_labels(rows["step"].to_numpy()),
-                "feature": np.array([*subject.features, None], object)[rows["feature"]],
+                "feature": np.array([*subject.feature_names, None], object)[rows["feature"]],
                 "score": rows["score"].to_numpy(),
             }
         )
-        drawn = pd.concat(self._drawn)
-        return Relevance(self.name, queries, nodes=nodes, _subject=subject, _drawn=drawn)
+        return Relevance(
+            self.name,
+            queries,
+            nodes=nodes,
+            subject=subject,
+            is_additive=isinstance(self.explainer, InputExplainer) and self.explainer.is_additive,
+            paths=paths,
+            _drawn=pd.concat(self._drawn),
+            _context=context,
+            _edges=pd.concat(self._edges) if self._edges else None,
+        )
+
+    def _add_inputs(self, case: InputCase, found: Attribution, first: int) -> None:
+        values = (self._unit * found.values.cpu().numpy()).astype(np.float32)
+        inputs = _table(
+            target=case.inputs.query + first, step=case.inputs.step, node=case.inputs.node
+        )
+        node, importance, width = (
+            inputs["node"].to_numpy(),
+            found.importance.cpu().numpy(),
+            values.shape[1],
+        )
+        kept, drawn, start = [], [], 0
+        for size, ends in zip(case.sizes.tolist(), case.targets.node.tolist(), strict=True):
+            own = slice(start, start + size)
+            kept.append(start * width + _largest(np.abs(values[own]).ravel(), self.limit))
+            drawn.append(start + _of_leading_nodes(node[own], importance[own], ends))
+            start += size
+
+        def rows(place: np.ndarray) -> pd.DataFrame:
+            row, feature = np.divmod(place, width)
+            named = feature if width == len(self.subject.features) else -1
+            return inputs.iloc[row].assign(feature=named, score=values[row, feature])
+
+        self._rows.append(rows(np.concatenate(kept)))
+        shown = np.concatenate(drawn)
+        if self.subject.is_link:  # hundreds of features are drawn as one
+            leading = inputs.iloc[shown].assign(feature=-1, score=values[shown].sum(1))
+        else:
+            leading = rows((shown[:, None] * width + np.arange(width)).ravel())
+        ranks = _table(share=case.shares(found.importance), hops=case.field.distance)
+        self._drawn.append(leading.join(ranks))
+
+    def _context_rows(self, case: InputCase, found: Attribution, first: int) -> pd.DataFrame:
+        subject, columns = self.subject, self.subject.context
+        scores = (
+            np.zeros((0, len(columns))) if found.context is None else found.context.cpu().numpy()
+        )
+        by_input = (
+            pd.DataFrame(scores.T).groupby([columns["name"], columns["offset"]], sort=False).sum()
+        )
+        names, offset = (by_input.index.get_level_values(level) for level in (0, 1))
+        feature = len(subject.features) + pd.Index(columns["name"].unique()).get_indexer(names)
+        target, place = np.divmod(np.arange(by_input.size), len(by_input))
+        return pd.DataFrame(
+            {
+                "target": first + target,
+                "step": case.targets.last.cpu().numpy()[target] + offset.to_numpy()[place],
+                "node": case.targets.node.cpu().numpy()[target, 0],
+                "feature": feature[place],
+                "score": self._unit * by_input.to_numpy(np.float32).T.ravel(),
+            }
+        )
+
+    def _add_edges(self, case: InputCase, score: Tensor, first: int) -> None:
+        """A dense field has far more edges than inputs, so they share `MAX_ROWS` among them."""
+        assert case.edges is not None
+        limit = min(self.limit or CASE_EDGES, MAX_ROWS // len(self.subject.targets))
+        size, counts = (
+            score.abs().cpu().numpy(),
+            case.edges.query.bincount(minlength=1).cpu().numpy(),
+        )
+        starts = counts.cumsum() - counts
+        kept = [
+            at + _largest(size[at : at + n], limit) for at, n in zip(starts, counts, strict=True)
+        ]
+        edge = torch.from_numpy(np.concatenate(kept)).to(score.device)
+        src, dst = case.inputs.node[case.edges.src[edge]], case.inputs[case.edges.dst[edge]]
+        ends = {"src": src, "dst": dst.node, "step": dst.step}
+        self._edges.append(
+            _table(target=dst.query + first, **ends, score=self._unit * score[edge].float())
+        )
+
+
+def _table(**columns: Tensor) -> pd.DataFrame:
+    return pd.DataFrame({name: values.cpu().numpy() for name, values in columns.items()})
 
 
 def _largest(values: np.ndarray, count: int | None) -> np.ndarray:

@@ -21,15 +21,16 @@ from chronolens.explain.events.controls import CONTROLS
 from chronolens.explain.explanation import Explanation, Findings
 from chronolens.explain.inputs import measures as measure
 from chronolens.explain.inputs.attribution import Attribution
-from chronolens.explain.inputs.case import InputCase
+from chronolens.explain.inputs.case import InputCase, field_sizes
 from chronolens.explain.inputs.named_targets import NamedTargets
-from chronolens.explain.inputs.relevance import Collector
+from chronolens.explain.inputs.relevance import MAX_ROWS, Collector
 from chronolens.explain.margins import bootstrap, margins
 from chronolens.explain.settings import StudySettings
-from chronolens.models.gcn_gru import GCNGRU
+from chronolens.models.snapshot import SnapshotModel
 
-MARGINS = ("change@0.1", "fidelity@0.1", "aufsc")
+MARGINS = ("change@0.1", "fidelity@0.1", "aufsc", "edge_change@0.1")
 SCORES_KEPT = 200  # of each query, unless explain.max_candidates says otherwise
+LARGE_FIELD, MAX_EDGES, LEAST_QUERIES = 2**17, 2**25, 5  # see `_affordable`
 T = TypeVar("T")
 
 
@@ -39,21 +40,24 @@ class Sample:
     queries: pd.DataFrame  # as in predictions.parquet
     truth: Tensor  # [Q] labels as booleans, or readings
     group: Tensor  # [Q] what the bootstrap draws together
-    causes: Tensor | None = None  # [V, 2] each node's driver, and its lag from the last step seen
+    causes: Tensor | None = None  # [V, 2] each node's driver, and its lag from the step forecast
 
 
+@torch.inference_mode(False)  # some explainers take gradients
 def study_inputs(
-    model: GCNGRU,
+    model: SnapshotModel,
     data: LinkData | SignalData,
     explainers: Mapping[str, Explainer],
     settings: StudySettings,
     device: torch.device,
 ) -> Findings:
-    sample = sample_of(data, settings)
+    sample, caveat = _affordable(sample_of(data, settings), model)
     subject, cases = sample.subject, partial(sample.subject.cases, model, device, data.seed)
+    count = len(subject.targets)
+    kept = min(settings.max_candidates or SCORES_KEPT, max(MAX_ROWS // count, 1))
     trials = [
         _Trial(
-            Collector(name, explainer, subject, settings.max_candidates or SCORES_KEPT),
+            Collector(name, explainer, subject, kept),
             measure.GraphRanking.of(explainer, cases()) if settings.ranking == "graph" else None,
             sample,
         )
@@ -65,13 +69,12 @@ def study_inputs(
     denser = replace(subject.snapshots, adjacency=added).to(device)
     reading = predicting = 0.0
     for case in cases():
-        reading += _timed(attrgetter("window"), case)[1]
+        reading += _timed(attrgetter("field"), case)[1]
         predicting += _timed(attrgetter("output"), case)[1]
-        perturbed = replace(case, snapshots=denser)
+        perturbed = replace(case, snapshots=denser, with_edges=False)
         for trial in trials:
             trial.add(case, perturbed)
 
-    count = len(subject.targets)
     metrics = {"speed/predict_seconds_per_query": (reading + predicting) / count}
     explanations: dict[str, Explanation] = {}
     resampled = {}
@@ -81,7 +84,22 @@ def study_inputs(
         metrics |= {f"explain/{name}/{key}": value for key, value in found.items()}
         explanations[name] = trial.collector.explanation(sample.queries)
         resampled[name] = bootstrap(trial.removal_measures, sample.group)
-    return Findings(metrics | margins(metrics, resampled, MARGINS), explanations)
+    shared = [name for name in MARGINS if all(name in one for one in resampled.values())]
+    return Findings(metrics | margins(metrics, resampled, shared), explanations, caveat)
+
+
+def _affordable(sample: Sample, model: SnapshotModel) -> tuple[Sample, str | None]:
+    """On a dense graph one forecast reads millions of edges, and only a few are explained."""
+    subject, count = sample.subject, len(sample.truth)
+    if subject.is_link:
+        return sample, None
+    size = float(field_sizes(model, subject.snapshots, subject.targets).mean())
+    if size <= LARGE_FIELD or count <= (few := max(int(MAX_EDGES / size), LEAST_QUERIES)):
+        return sample, None
+    item = np.linspace(0, count - 1, few).round().astype(int)
+    subject, queries = replace(subject, targets=subject.targets[item]), sample.queries.iloc[item]
+    caveat = f"Each forecast reads about {size:,.0f} edges, so {few} of {count:,} were explained."
+    return Sample(subject, queries, sample.truth[item], torch.arange(few), sample.causes), caveat
 
 
 class _Trial:
@@ -93,6 +111,7 @@ class _Trial:
         self.collector, self.ranking, self.sample = collector, ranking, sample
         self.seconds = 0.0
         self._without: list[Tensor] = []
+        self._without_edges: list[Tensor] = []
         self._by_target: dict[str, list[Tensor]] = defaultdict(list)
 
     def add(self, case: InputCase, denser: InputCase) -> None:
@@ -106,17 +125,35 @@ class _Trial:
         measured = measure.sparsity(case, found.importance)
         after = attribute(denser).importance
         measured["stability"] = measure.stability(case, found.importance, denser, after)
+        if found.edges is not None:
+            edge_share = case.edge_shares(found.edges.abs())
+            outputs = measure.without_top_edges(case, edge_share)
+            self._without_edges.append(self.sample.subject.in_units(outputs))
         if self.sample.causes is not None:
-            target = case.targets.node[case.inputs.query, 0]
-            driver, lag = self.sample.causes.to(target.device)[target].T
-            is_cause = (case.inputs.node == driver) & (case.lag == lag)
+            is_cause = self._is_cause(case)
             measured["precision"] = case.total((is_cause & (share == 0)).double())
+            if found.edges is not None and case.edges is not None:
+                is_right = is_cause[case.edges.src] & (case.field.distance[case.edges.dst] == 0)
+                hits = case.edges.query[is_right & (edge_share == 0)]
+                measured["edge_precision"] = hits.bincount(minlength=len(case.targets)).double()
         for name, values in measured.items():
             self._by_target[name].append(values[case.sizes > 0].cpu())
 
+    def _is_cause(self, case: InputCase) -> Tensor:
+        """[n]."""
+        series, causes, query = self.sample.subject.series, self.sample.causes, case.inputs.query
+        assert series is not None and causes is not None
+        driver, lag = causes.to(query.device)[case.targets.node[query, 0]].T
+        ahead = case.ahead[query] + int(series.ahead[0])
+        return (case.inputs.node == driver) & (case.lag + ahead == lag)
+
     def removal_measures(self, weight: Tensor) -> dict[str, Tensor]:
-        full, without = torch.cat(self.collector.outputs), torch.cat(self._without)
-        return measure.removal_measures(full, without, self.sample.truth, weight)
+        full, truth = torch.cat(self.collector.outputs), self.sample.truth
+        found = measure.removal_measures(full, torch.cat(self._without), truth, weight)
+        if self._without_edges:
+            of_edges = measure.removal_measures(full, torch.cat(self._without_edges), truth, weight)
+            found |= {f"edge_{name}": values for name, values in of_edges.items()}
+        return found
 
     def measures(self) -> dict[str, float]:
         found = self.removal_measures(torch.ones(1, len(self.sample.truth)))
@@ -146,22 +183,24 @@ def _sample_links(data: LinkData, settings: StudySettings) -> Sample:
 
 
 def _sample_readings(data: SignalData, settings: StudySettings) -> Sample:
-    step, node = data.examples(settings.split)
-    item = settings.sample(len(step))
-    if settings.ranking == "graph" and settings.num_queries is not None:  # whole steps
-        steps = data.steps[settings.split]
-        count = -(-settings.num_queries // data.spec.num_nodes)
-        chosen = steps[replace(settings, num_queries=count).sample(len(steps))]
-        item = np.flatnonzero(np.isin(step, chosen))
-    queries = data.frame(step[item], node[item])
+    series, lasts = data.series, data.windows[settings.split]
+    truth = data.targets(settings.split, lasts).numpy()
+    known = np.flatnonzero(~np.isnan(truth))  # in the order of predictions.parquet
+    item = settings.sample(len(known))
+    if settings.ranking == "graph" and settings.num_queries is not None:  # whole windows
+        count = -(-settings.num_queries // truth[0].size)
+        chosen = replace(settings, num_queries=count).sample(len(lasts))
+        item = np.flatnonzero(np.isin(known // truth[0].size, chosen))
+    row, node, step = np.unravel_index(known[item], truth.shape)
+    asked = lasts[row], node, series.ahead[step]
+    queries = series.frame(*asked, None, target=truth[row, node, step])
     queries.insert(0, "query", item)
-    causes = data.table.causes
     return Sample(
-        NamedTargets.of_readings(step[item], node[item], data.series),
+        NamedTargets.of_readings(*asked, series),
         queries,
-        torch.tensor(queries["target"].to_numpy()),
+        torch.tensor(truth[row, node, step]),
         torch.arange(len(item)),
-        None if causes is None else torch.tensor(causes - [0, data.horizon]),
+        None if data.table.causes is None else torch.tensor(data.table.causes),
     )
 
 

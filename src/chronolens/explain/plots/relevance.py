@@ -1,4 +1,4 @@
-"""Draws relevance as figure 5 of the DGExplainer paper does: a panel for each step."""
+"""Draws a link's relevance as figure 5 of the DGExplainer paper does: a panel for each step."""
 
 from collections.abc import Mapping
 from itertools import product
@@ -50,9 +50,9 @@ def plot_relevance(
     def axes_at(x: float, y: float, wide: float, high: float) -> Axes:
         return figure.add_axes((x / WIDTH, 1 - (y + high) / height, wide / WIDTH, high / height))
 
-    title, summary = _headings(query, explainer)
+    title = " → ".join(shortened(query[end], 30) for end in ("src", "dst"))
     write(_MARGIN, 24, title, 13, weight="bold", color=INK)
-    write(_MARGIN, 48, summary, 9.4, color=MUTED)
+    write(_MARGIN, 48, link_summary(query, explainer), 9.4, color=MUTED)
     if not steps:
         write(_MARGIN, _HEADER + 30, "No earlier snapshot bears on it", 9.4, color=MUTED)
         return figure
@@ -88,16 +88,6 @@ def plot_relevance(
     for line, text in enumerate(legend):
         write(350, height - 60 + 17 * line, text, 8.5, color=MUTED)
     return figure
-
-
-def _headings(query: Mapping[str, Any], explainer: str) -> tuple[str, str]:
-    if "src" in query:
-        title = " → ".join(shortened(query[end], 30) for end in ("src", "dst"))
-        return title, link_summary(query, explainer)
-    parts = [f"step {shortened(query['step'], 40)}", f"forecast {query['prediction']:.5g}"]
-    if "target" in query:
-        parts.append(f"reading {query['target']:.5g}")
-    return f"node {shortened(query['node'], 60)}", "  ·  ".join([*parts, f"explainer={explainer}"])
 
 
 def _edges_among(nodes: np.ndarray, step: int, subject: NamedTargets) -> Edges:

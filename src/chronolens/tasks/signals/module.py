@@ -1,66 +1,147 @@
-"""Forecasting each node's next reading."""
+"""Forecasting each node's next readings."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, cast
 
+import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
-from torchmetrics import MeanAbsoluteError
-from torchmetrics.functional import mean_absolute_error, mean_squared_error
+from torchmetrics import CatMetric, MeanAbsoluteError
 
 from chronolens.data.signals import SignalData, WindowBatch
+from chronolens.models.forecast_head import TAIL, Forecast
+from chronolens.models.forecasts import Band, band, forecast, head_of, medians, needed_factor
 from chronolens.tasks.base import Task
+from chronolens.tasks.signals.rules import WORDS, Rules
+from chronolens.tasks.signals.scorecard import Errors, leads, with_interval
+
+SEASON_DROPOUT = 0.3
 
 
 class NodeRegression(Task):
-    """The model's `forecast(last, signal)` gives [B, V] in scaled units. Errors are reported in
-    the data's units, and missing readings count nowhere."""
+    """The model's `forecast(last, signal)` gives [B, V] or [B, V, S] in scaled units, or a
+    `Forecast`. Errors are reported in the data's units, and missing readings count nowhere."""
 
     monitor, mode, control = "val/mae", "min", "last value"
-    calls = "forecast"
+    #: Set by testing: the [N, V, S] forecasts of the first N test windows.
+    forecasts: Band
 
     def __init__(self, model: Any, **settings: Any) -> None:
         super().__init__(model, **settings)
         self.val_mae = MeanAbsoluteError()
-        self._tested: tuple[list[Tensor], list[Tensor]] = ([], [])
+        self.val_needed, self.val_step = CatMetric("disable"), CatMetric("disable")
+        self._training_forecast: Callable[..., Tensor | Forecast] = forecast
+        self._rules: tuple[SignalData, Rules] | None = None
+        self._tested: tuple[list[Band], list[Band]] = ([], [])
 
     @property
     def data(self) -> SignalData:
         return cast(SignalData, self.trainer.datamodule)  # type: ignore[attr-defined]
 
-    def forecast(self, batch: WindowBatch) -> Tensor:
-        scaled = self.model.forecast(batch.last, self.data.signal_on(self.device))
-        return self.data.series.units.restored(scaled.flatten().index_select(0, batch.item))
+    @property
+    def rules(self) -> Rules:
+        if self._rules is None or self._rules[0] is not self.data:
+            window = getattr(self.model, "window", None) or self.data.spec.window
+            self._rules = self.data, Rules.fit(self.data, window)
+        return self._rules[1]
+
+    def compile_model(self) -> None:
+        self._training_forecast = torch.compile(forecast)
+
+    def on_fit_start(self) -> None:
+        super().on_fit_start()
+        if (head := head_of(self.model)) is not None and not head.is_started:
+            head.start_from(self.rules.start.weight, self.rules.start.bias)
 
     def training_step(self, batch: WindowBatch, batch_idx: int) -> Tensor:
-        units = self.data.series.units
-        error = (self.forecast(batch) - batch.target).abs().mean()
-        return self.total_loss({"mae": error / (units.deviation[units.target] or 1.0)}, {})
+        signal, units = self.data.signal_on(self.device), self.data.series.units
+        if signal.calendar is not None:
+            signal = replace(signal, calendar=replace(signal.calendar, dropout=SEASON_DROPOUT))
+        found = self._training_forecast(self.model, batch.last, signal)
+        deviation = units.deviation[units.target] or 1.0
+        error = units.unscaled(medians(found).flatten().index_select(0, batch.item)) - batch.target
+        terms = {"mae": error.abs().mean() / deviation}
+        if isinstance(found, Forecast):
+            below, above = (part.flatten().index_select(0, batch.item) for part in found[1:])
+            excess = error.detach() / deviation
+            terms["interval"] = _pinball(excess - below) + _pinball(-excess - above)
+        return self.total_loss(terms, {})
 
     def validation_step(self, batch: WindowBatch, batch_idx: int) -> None:
-        self.val_mae.update(self.forecast(batch), batch.target)
+        found = forecast(self.model, batch.last, self.data.signal_on(self.device))
+        units = self.data.series.units
+        self.val_mae.update(units.restored(medians(found).flatten()[batch.item]), batch.target)
+        is_fitting = self.trainer.state.fn == "fit" and not self.trainer.sanity_checking
+        if isinstance(found, Forecast) and is_fitting:
+            self.val_needed.update(needed_factor(found, batch.item, batch.target, units))
+            self.val_step.update(batch.item % found.value.shape[2])
 
     def on_validation_epoch_end(self) -> None:
+        """Calibrates the intervals too, so that each checkpoint holds its own calibration."""
         self.log("val/mae", self.val_mae.compute(), prog_bar=True, sync_dist=True)
-        self.val_mae.reset()
+        if (head := head_of(self.model)) is not None and self.val_needed.update_called:
+            needed, step = self.val_needed.compute(), self.val_step.compute()
+            for number in step.unique().tolist():
+                head.calibration.fit(int(number), needed[step == number])
+        for metric in (self.val_mae, self.val_needed, self.val_step):
+            metric.reset()
+
+    def predict_step(self, batch: WindowBatch, batch_idx: int, dataloader_idx: int = 0) -> Tensor:
+        """[B, V, S] in the data's units."""
+        return self._band(batch).prediction
 
     def on_test_start(self) -> None:
         self._tested = ([], [])
 
     def test_step(self, batch: WindowBatch, batch_idx: int, dataloader_idx: int = 0) -> None:
-        self._tested[dataloader_idx].append(self.forecast(batch).cpu())
+        self._tested[dataloader_idx].append(self._band(batch).cpu())
 
     def on_test_epoch_end(self) -> None:
-        self.results, series = {}, self.data.series
-        val, test = map(torch.cat, self._tested)
-        step, node = self.data.examples("test")
-        control = torch.from_numpy(series.last_value(step, node))
-        self._score("val", val, series.target[self.data.examples("val")])
-        self._score("test", test, series.target[step, node])
-        self._score("control", control, series.target[step, node])
-        frame = self.data.frame(step, node).rename_axis("query").reset_index()
-        self.predictions = frame.assign(prediction=test.numpy(), control=control.numpy())
+        data, rules, by_step = self.data, self.rules, self.data.has_steps
+        val, test = map(Band.cat, self._tested)
+        self._tested = ([], [])
+        val_last, last = data.windows["val"], data.windows["test"][: len(test.prediction)]
+        val_truth, truth = data.targets("val", val_last), data.targets("test", last)
+        errors = Errors.of(test, truth, by_step)
+        self.results = Errors.of(val, val_truth[: len(val.prediction)], by_step).under("val")
+        self.results |= errors.under("test")
+        columns = {"target": truth} | test._asdict()
+        for name, rule in rules.by_name.items():
+            found = Band(rule(data.series, last))
+            roles = ["control"] * (name == "last_value") + ["rule"] * (name == rules.best)
+            if roles and test.low is not None:
+                val_errors = (rule(data.series, val_last) - val_truth).abs()
+                found = with_interval(found.prediction, val_errors, data.series.units)
+            of_rule = Errors.of(found, truth, by_step)
+            figures = of_rule.under(f"rules/{name}")
+            self.results |= {key: figures[key] for key in figures if key.endswith("/mae")}
+            self.results[f"rules/{name}/val/mae"] = rules.val_mae[name]
+            for role in roles:
+                self.results |= of_rule.under(role)
+                columns[role] = found.prediction
+            if name == rules.best:
+                self.results |= leads(errors, of_rule, int(data.series.ahead[-1]))
+        self.rule_names = {"overall": WORDS[rules.best]}
+        self.forecasts, self.predictions = test, self._frame(last, columns)
+        self.log_results()
 
-    def _score(self, prefix: str, forecast: Tensor, target: Any) -> None:
-        pair = forecast.double(), torch.from_numpy(target).double()
-        self.results[f"{prefix}/mae"] = float(mean_absolute_error(*pair))
-        self.results[f"{prefix}/rmse"] = float(mean_squared_error(*pair, squared=False))
+    def _band(self, batch: WindowBatch) -> Band:
+        found = forecast(self.model, batch.last, self.data.signal_on(self.device))
+        return band(self.model, found, self.data.series.units)
+
+    def _frame(self, last: np.ndarray, columns: dict[str, Any]) -> pd.DataFrame:
+        is_known = ~columns["target"].isnan().numpy()
+        row, node, step = np.nonzero(is_known)
+        series, window = self.data.series, getattr(self.model, "window", None)
+        values = {
+            name: part.numpy()[is_known] for name, part in columns.items() if part is not None
+        }
+        frame = series.frame(last[row], node, series.ahead[step], window, **values)
+        return frame.rename_axis("query").reset_index()
+
+
+def _pinball(excess: Tensor) -> Tensor:
+    """The quantile loss of a band's end, given how far each reading lies beyond it."""
+    return torch.maximum((1 - TAIL) * excess, -TAIL * excess).mean()

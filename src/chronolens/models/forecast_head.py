@@ -1,0 +1,100 @@
+"""The head that turns a node's embedding into forecasts with intervals."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from chronolens.graph import DataSpec
+from chronolens.graph.window import Window
+
+NODE_WIDTH, NODE_DROPOUT = 16, 0.2
+TAIL = 0.05  # the share of readings that training leaves beyond each end of the band
+_MAX_LAGGED, _LEVELS, _LEAST_REACH = 1024, 1000, 1e-3
+
+
+class Forecast(NamedTuple):
+    """[..., S] for S steps ahead, in scaled units."""
+
+    value: Tensor  # the median
+    below: Tensor  # how far the band reaches under it, before `Calibration`
+    above: Tensor
+
+
+def num_lagged(spec: DataSpec, window: int) -> int:
+    """How many of the window's steps are also read directly: all, unless they are very many."""
+    return max(min(window, _MAX_LAGGED // (2 * max(spec.num_node_features, 1))), 1)
+
+
+def plain_inputs(window: Window, x: Tensor, count: int) -> Tensor:
+    """[M, F] what a linear forecast reads: `Window.lagged`, then what is known in advance."""
+    lagged = window.lagged(x, count)
+    return lagged if window.known is None else torch.cat([lagged, window.known], dim=1)
+
+
+class Calibration(nn.Module):
+    """Split conformal prediction: for each step and level, the factor on the band that would have
+    covered that share of the validation readings."""
+
+    factor: Tensor  # [S, levels]
+
+    def __init__(self, steps: int) -> None:
+        super().__init__()
+        level = torch.arange(1, _LEVELS + 1) / (_LEVELS + 1)
+        laplace = (1 - level).log() / math.log(2 * TAIL)  # until there has been a validation
+        self.register_buffer("factor", laplace.repeat(steps, 1))
+
+    def fit(self, step: int, needed: Tensor) -> None:
+        """`needed` has, for each reading, the least factor that covers it."""
+        level = torch.arange(1, _LEVELS + 1, device=needed.device).double() / _LEVELS
+        rank = (level * (len(needed) + 1) - 1e-9).ceil().long().clamp(max=len(needed))
+        self.factor[step] = needed.sort().values[rank - 1]
+
+    def at(self, level: float) -> Tensor:
+        """[S]."""
+        return self.factor[:, max(math.ceil(level * _LEVELS - 1e-9), 1) - 1]
+
+
+class ForecastHead(nn.Module):
+    """A linear forecast from the `plain_inputs`, plus the correction of an MLP that also reads a
+    learned vector for the node and its embedding. The correction starts at zero."""
+
+    is_started: Tensor
+
+    def __init__(self, spec: DataSpec, window: int, width: int, hidden: int) -> None:
+        super().__init__()
+        self.num_lagged, steps = num_lagged(spec, window), spec.steps_ahead
+        lagged = 2 * self.num_lagged * spec.num_node_features
+        #: The columns of `joined`: lagged, known in advance, the node's vector, the embedding.
+        self.parts = [lagged, spec.num_known, NODE_WIDTH, width]
+        self.node_vector = nn.Parameter(0.1 * torch.randn(spec.num_nodes, NODE_WIDTH))
+        self.linear = nn.Linear(lagged + spec.num_known, steps)
+        self.first, self.second = nn.Linear(sum(self.parts), hidden), nn.Linear(hidden, hidden)
+        self.correction, self.reach = nn.Linear(hidden, steps), nn.Linear(hidden, 2 * steps)
+        nn.init.zeros_(self.correction.weight)
+        nn.init.zeros_(self.correction.bias)
+        self.calibration = Calibration(steps)
+        self.register_buffer("is_started", torch.tensor(False))
+
+    @torch.no_grad()
+    def start_from(self, weight: Tensor, bias: Tensor) -> None:
+        """Makes the untrained model forecast as a linear rule does."""
+        self.linear.weight.copy_(weight)
+        self.linear.bias.copy_(bias)
+        self.is_started.fill_(True)
+
+    def joined(self, window: Window, inputs: Tensor, embeddings: Tensor) -> Tensor:
+        """A node added after training has a vector of zeros, as some have in every batch."""
+        node = window.ends.node
+        has_vector = node < len(self.node_vector)
+        if self.training:
+            has_vector = has_vector & (torch.rand(len(node), device=node.device) >= NODE_DROPOUT)
+        vector = self.node_vector.index_select(0, node * has_vector) * has_vector[:, None]
+        return torch.cat([plain_inputs(window, inputs, self.num_lagged), vector, embeddings], dim=1)
+
+    def forward(self, x: Tensor) -> Forecast:
+        hidden = self.second(self.first(x).relu()).relu()
+        value = self.linear(x[:, : self.linear.in_features]) + self.correction(hidden)
+        return Forecast(value, *(F.softplus(self.reach(hidden)) + _LEAST_REACH).chunk(2, dim=1))

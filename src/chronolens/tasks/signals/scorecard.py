@@ -1,0 +1,92 @@
+"""The final figures of a forecasting model, each beside the controls'."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from chronolens.data.forecasting import Units
+from chronolens.models.forecasts import LEVEL, Band
+
+RESAMPLES = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Errors:
+    """For each measure, the [N, S] sums over the nodes of N windows, and their counts."""
+
+    sums: dict[str, tuple[Tensor, Tensor]]
+    by_step: bool  # whether each step is reported too
+
+    @classmethod
+    def of(cls, found: Band, truth: Tensor, by_step: bool) -> "Errors":
+        """`truth` is [N, V, S], with NaN where a reading is missing."""
+        error, missing = (found.prediction - truth).abs(), truth.isnan()
+        terms = {"mae": error, "rmse": error.double().square()}
+        terms["mape"] = error / truth.abs()
+        if found.low is not None and found.high is not None:
+            terms["coverage"] = (found.low <= truth) & (truth <= found.high)
+            terms["interval_width"] = found.high - found.low
+        sums = {}
+        for name, values in terms.items():
+            left_out = missing | (truth == 0) if name == "mape" else missing
+            total = values.masked_fill(left_out, 0).sum(1, dtype=torch.float64)
+            sums[name] = total, (~left_out).sum(1).double()
+        return cls({name: pair for name, pair in sums.items() if pair[1].any()}, by_step)
+
+    def figures(self, weight: Tensor) -> dict[str, Tensor]:
+        """[B] values for each of [B, N] weightings of the windows. A figure for all steps is the
+        mean over the steps, and `rmse` the root of that mean."""
+        overall, of_steps = {}, {}
+        for name, (total, count) in self.sums.items():
+            present = count.any(0)
+            means = (weight @ total) / (weight @ count).clamp(min=1)
+            power = 0.5 if name == "rmse" else 1
+            overall[name] = means[:, present].mean(1) ** power
+            if self.by_step and name != "interval_width":
+                for step in present.nonzero().flatten().tolist():
+                    of_steps[step, name] = means[:, step] ** power
+        ordered = sorted(of_steps, key=lambda key: key[0])
+        return overall | {f"step_{step + 1}/{name}": of_steps[step, name] for step, name in ordered}
+
+    def under(self, prefix: str) -> dict[str, float]:
+        found = self.figures(torch.ones(1, len(self), dtype=torch.float64))
+        return {f"{prefix}/{name}": float(value) for name, value in found.items()}
+
+    def __len__(self) -> int:
+        return len(self.sums["mae"][0])
+
+
+def with_interval(prediction: Tensor, val_errors: Tensor, units: Units) -> Band:
+    """A band of one width for each step, from the [..., S] absolute errors on validation."""
+    errors = val_errors.flatten(0, -2).numpy().T
+    reach = [np.quantile(known, LEVEL, method="higher") for known in _without_gaps(errors)]
+    half = torch.tensor(np.array(reach), dtype=prediction.dtype)
+    return Band(prediction, units.floored(prediction - half), prediction + half)
+
+
+def leads(model: Errors, rule: Errors, furthest: int) -> dict[str, float]:
+    """By how much the model's errors are lower than the rule's, with paired 95% intervals.
+
+    Neighbouring windows err alike, so the bootstrap draws blocks of them.
+    """
+    count = len(model)
+    length = max(min(max(math.isqrt(count), furthest), count // 4), 1)
+    generator = torch.Generator().manual_seed(0)
+    first = torch.randint(count, (RESAMPLES, -(-count // length), 1), generator=generator)
+    drawn = ((first + torch.arange(length)) % count).flatten(1)[:, :count]
+    weight = torch.ones(RESAMPLES + 1, count, dtype=torch.float64)
+    weight[1:].zero_().scatter_add_(1, drawn, torch.ones_like(weight[1:]))
+    ours, theirs, found = model.figures(weight), rule.figures(weight), {}
+    for name in (name for name in ours if not name.endswith("coverage")):
+        lead = theirs[name] - ours[name]
+        low, high = np.quantile(lead[1:].numpy(), [0.025, 0.975]).tolist()
+        found |= {f"lead/{name}": float(lead[0]), f"lead/{name}/low": low}
+        found[f"lead/{name}/high"] = high
+    return found
+
+
+def _without_gaps(rows: np.ndarray) -> list[np.ndarray]:
+    return [row[~np.isnan(row)] if not np.isnan(row).all() else np.zeros(1) for row in rows]
