@@ -1,0 +1,161 @@
+"use strict";
+// Draws at the page's real width, so that labels keep their size on a phone.
+(() => {
+  const byId = (name) => document.getElementById(`forecast-${name}`);
+  const data = JSON.parse(byId("data").textContent);
+  const GAP = 255;
+
+  function add(parent, tag, attributes = {}, text = "") {
+    const isSvg = tag === "svg" || parent instanceof SVGElement;
+    const element = isSvg ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
+    for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+    element.textContent = text;
+    return parent.appendChild(element);
+  }
+
+  function roundTicks(low, high, count) {
+    const power = 10 ** Math.floor(Math.log10((high - low) / count));
+    const size = [1, 2, 5, 10].find((factor) => (high - low) / (factor * power) <= count) * power;
+    const first = Math.ceil(low / size);
+    return Array.from({ length: Math.floor(high / size) - first + 1 }, (_, n) => (first + n) * size);
+  }
+
+  function chart(figure, { steps, moments, values, height, label, anchor }) {
+    const width = Math.max(figure.clientWidth, 280);
+    const known = values.filter((value) => value !== null);
+    let [low, high] = known.length ? [Math.min(...known), Math.max(...known)] : [0, 1];
+    const room = 0.1 * (high - low) || 1;
+    [low, high] = [low - room, high + room];
+    const ticks = roundTicks(low, high, height / 50);
+    const labels = ticks.map((tick) => tick.toLocaleString("en", { maximumSignificantDigits: 8 }));
+    const left = 10 + 7 * Math.max(...labels.map((text) => text.length), 1);
+    const x = (step) => left + ((step - steps[0] + 0.5) / (steps.at(-1) - steps[0] + 1)) * (width - left);
+    const y = (value) => 6 + ((high - value) / (high - low)) * (height - 30);
+
+    const keys = add(figure, "div", { class: "keys" });
+    const svg = add(figure, "svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": label });
+    ticks.forEach((tick, n) => {
+      add(svg, "line", { class: "grid", x1: left, x2: width, y1: y(tick), y2: y(tick) });
+      add(svg, "text", { class: "tick", x: left - 6, y: y(tick), style: "text-anchor:end" }, labels[n]);
+    });
+    const wide = 7 * Math.max(...steps.map((step) => moments[step].length)) + 24;
+    const every = Math.ceil((steps.length * wide) / (width - left));
+    const through = anchor === undefined ? Math.floor(every / 2) : steps.indexOf(anchor);
+    for (const step of steps.filter((_, n) => (n - through) % every === 0)) {
+      if (x(step) + wide / 2 - 12 > width || x(step) < wide / 2 - 12) continue;
+      add(svg, "line", { class: "grid", x1: x(step), x2: x(step), y1: height - 24, y2: height - 18 });
+      add(svg, "text", { class: "tick", x: x(step), y: height - 9 }, moments[step]);
+    }
+
+    function shape(style, name, d, sample) {
+      add(svg, "path", { class: style, d });
+      const key = add(keys, "span");
+      add(add(key, "svg", { viewBox: "0 0 24 10" }), "path", { class: style, d: sample });
+      key.append(name);
+    }
+    const point = (step, value) => `${x(step).toFixed(1)} ${y(value).toFixed(1)}`;
+    const widened = (at, part) => (at.length > 1 ? [at, part] : [[at[0] - 0.3, at[0] + 0.3], [part[0], part[0]]]);
+    return {
+      line(style, name, ...points) {
+        const [at, part] = widened(...points);
+        const moves = part.map((value, n) =>
+          value === null ? "" : `${(part[n - 1] ?? null) === null ? "M" : "L"}${point(at[n], value)}h0`,
+        );
+        if (moves.some(Boolean)) shape(style, name, moves.join(""), "M1 5H23");
+      },
+      band(at, ...ends) {
+        const [lower, upper] = ends.map((end) => widened(at, end)).map(([on, part]) => part.map((value, n) => point(on[n], value)));
+        shape("band", "90% interval", `M${[...lower, ...upper.reverse()].join("L")}Z`, "M0 0H24V10H0Z");
+      },
+      span(first, last) {
+        shape("read", "what the model read", `M${x(first - 0.5)} 0H${x(last + 0.5)}V${height - 24}H${x(first - 0.5)}Z`, "M0 0H24V10H0Z");
+      },
+      marks(marks, isSigned) {
+        const taken = (this.taken ??= []);
+        for (const [step, value, score, text] of marks) {
+          const style = `reading ${isSigned && score < 0 ? "lowers" : "raises"}`;
+          add(svg, "circle", { class: style, cx: x(step), cy: y(value), r: 4.5 });
+          const isFree = (top) => taken.every(([a, b]) => Math.abs(a - x(step)) > 8 * text.length || Math.abs(b - top) > 12);
+          const top = [-13, 14, -26, 27].map((shift) => y(value) + shift).find(isFree);
+          if (top === undefined) continue;
+          taken.push([x(step), top]);
+          add(svg, "text", { class: style, x: x(step), y: top }, text);
+        }
+      },
+    };
+  }
+
+  function showPeriod(node, name) {
+    const lead = byId("lead").selectedIndex;
+    const steps = data.steps[lead];
+    const values = Array.from(atob(node.values), (character) => {
+      const byte = character.charCodeAt(0);
+      return byte === GAP ? null : node.low + (byte / (GAP - 1)) * (node.high - node.low);
+    });
+    const count = values.length / steps.length / data.leads.length;
+    const [readings, forecasts, ...ends] = Array.from({ length: count }, (_, part) =>
+      values.slice((lead * count + part) * steps.length).slice(0, steps.length),
+    );
+    byId("period").replaceChildren();
+    const label = `The readings and forecasts of ${name} in the test period`;
+    const drawn = chart(byId("period"), { steps, moments: data.moments, values, height: 260, label });
+    if (ends.length) drawn.band(steps, ...ends);
+    drawn.line("", "readings", steps, readings);
+    drawn.line("ahead", `forecast, ${data.leads[lead]} ahead`, steps, forecasts);
+    byId("error").textContent =
+      node.error === null
+        ? `${name} has no readings in the test period.`
+        : `The mean error is ${node.error} for ${name}, and ${data.meanError} for all nodes.`;
+  }
+
+  function showAccount(account) {
+    const { steps, moments, last, lines, signed } = account;
+    byId("text").textContent = account.text;
+    byId("verdict").replaceChildren();
+    if (account.verdict) {
+      add(byId("verdict"), "b", {}, `It was ${account.verdict}`);
+      byId("verdict").append(`: it missed by ${account.miss}, and the model's mean error that far ahead is ${account.meanMiss}.`);
+    }
+    const figure = byId("chart");
+    figure.replaceChildren();
+    const values = [...lines.filter((line) => line.shared).flatMap((line) => line.values), ...account.path.flat()];
+    const main = chart(figure, { steps, moments, values, height: 280, label: account.text, anchor: last });
+    const [forecasts, ...ends] = account.path;
+    const own = (isShown) => lines[0].values.map((value, n) => (isShown(steps[n]) ? value : null));
+    main.span(account.first, last);
+    if (ends.length) main.band(account.ahead, ...ends);
+    main.line("", lines[0].name, steps, own((step) => step <= last));
+    main.line("later", "what happened", steps, own((step) => step >= last));
+    main.line("ahead", "forecast", account.ahead, forecasts);
+    const charts = lines.map((line, n) => {
+      if (n === 0) return main;
+      const drawn = line.shared ? main : chart(figure, { steps, moments, values: line.values, height: 130, label: line.name, anchor: last });
+      drawn.line(`other-${n}`, line.name, steps, line.values);
+      return drawn;
+    });
+    lines.forEach((line, n) => charts[n].marks(line.marks, signed));
+
+    byId("reasons").replaceChildren();
+    const largest = Math.max(...account.reasons.map(([, score]) => Math.abs(score))) || 1;
+    for (const [text, score, label] of account.reasons) {
+      const [row, style] = [add(byId("reasons"), "li"), signed && score < 0 ? "lowers" : "raises"];
+      add(row, "span", {}, text);
+      add(row, "b", { class: style }, label);
+      add(row, "i", { class: style, style: `width:${(100 * Math.abs(score)) / largest}%` });
+    }
+  }
+
+  function show() {
+    const picked = byId("node").selectedIndex;
+    showPeriod(data.nodes[picked], byId("node").options[picked].text);
+    if (!byId("account")) return;
+    const account = data.accounts[picked];
+    byId("account").hidden = !account;
+    byId("unexplained").hidden = Boolean(account);
+    if (account) showAccount(account);
+  }
+
+  for (const name of ["node", "lead"]) byId(name).addEventListener("change", show);
+  addEventListener("resize", show);
+  show();
+})();
