@@ -19,6 +19,7 @@ from chronolens.explain.events.pbone import PerturbOne
 from chronolens.explain.events.study import sample_cases, study_events
 from chronolens.explain.events.tgnnexplainer import TGNNExplainer
 from chronolens.explain.settings import StudySettings
+from chronolens.graph import History
 from chronolens.models.base import LinkModel
 from chronolens.store.config import composed
 from chronolens.store.plan import Plan, build_model
@@ -33,10 +34,12 @@ REPEATS = 2  # the quicker counts
 class Unbatched(Case):
     """Scores one edited history in each forward pass."""
 
-    def logits(self, weight: Tensor, query: Tensor | None = None) -> Tensor:
+    def _edited(
+        self, edit: Callable[[Tensor, Tensor], History], rows: Tensor, query: Tensor | None
+    ) -> Tensor:
         assert query is not None
-        rows = zip(weight.split(1), query.split(1), strict=True)
-        return torch.cat([Case.logits(self, *row) for row in rows])
+        singly = zip(rows.split(1), query.split(1), strict=True)
+        return torch.cat([Case._edited(self, edit, *row) for row in singly])
 
 
 def trained(
@@ -55,9 +58,9 @@ def batching(
     model: LinkModel, data: LinkData, device: torch.device, now: Callable[[], float]
 ) -> dict[str, tuple[float, float]]:
     """For each explainer, the seconds a query takes batched and unbatched."""
-    history, settings = data.past.history.to(device), StudySettings()
+    history, settings = data.past.history.to(device), StudySettings(removal="delete")
     (case,) = sample_cases(model, history, data.examples("test").links, NUM_QUERIES, settings)
-    unbatched = Unbatched(model, history, case.links, case.candidates)
+    unbatched = Unbatched(**vars(case))
     search = TGNNExplainer(navigator={"num_queries": 200, "num_steps": 10})
     training = data.examples("train").links
     search.fit(lambda count: sample_cases(model, history, training, count, settings))
@@ -81,7 +84,9 @@ def study_seconds(
     """A run's whole study with tgnnexplainer: fitting the navigator, explaining 500 test events
     and their negatives, and measuring faithfulness beside the controls."""
     start = now()
-    study_events(model, data, {"tgnnexplainer": TGNNExplainer()}, StudySettings(500), device)
+    study_events(
+        model, data, {"tgnnexplainer": TGNNExplainer()}, StudySettings(removal="delete"), device
+    )
     return now() - start
 
 

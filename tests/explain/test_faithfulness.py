@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -7,23 +8,34 @@ import torch
 from sklearn.metrics import average_precision_score
 
 from chronolens.explain.events.case import Case
-from chronolens.explain.events.controls import Random, Recent
+from chronolens.explain.events.controls import PairFirst, Random, Recent
 from chronolens.explain.events.faithfulness import SPARSITIES, Ablations, cause_precision, ranks
+from chronolens.explain.events.falls import TOP, Falls
 from chronolens.explain.margins import bootstrap
-from chronolens.graph import History, Queries
+from chronolens.graph import History, Links, Queries, Stream
 from chronolens.models.graphmixer import GraphMixer
 from tests.small import random_links, random_stream, spec_of
 
 
-@pytest.fixture
-def case(device):
-    """No node has more events than the model reads, so removing one is deleting it."""
+@pytest.fixture(params=["mask", "delete"])
+def case(request, device):
+    """For masking, no node has more events than the model reads, so that it equals deleting."""
     torch.manual_seed(0)
     stream = random_stream(num_events=40)
-    model = GraphMixer(spec_of(stream), num_recent=20, width=8).eval().requires_grad_(False)
+    num_recent = 20 if request.param == "mask" else 3
+    model = GraphMixer(spec_of(stream), num_recent, width=8).eval().requires_grad_(False)
     case = Case.of(model.to(device), History.of(stream).to(device), random_links().to(device))
     model.classifier.second.bias -= case.output.logit.median() + 1e-3  # so that decisions differ
-    return Case.of(model, case.history, case.links)
+    return Case.of(model, case.history, case.links, removal=request.param)
+
+
+def logit_on(case, q, events, keep=False):
+    """On a stream without these events, or with only them."""
+    listed = torch.isin(torch.arange(40), torch.as_tensor(events).cpu()).to(case.real.device)
+    stream = case.history.stream.select(listed == keep)
+    if not len(stream):  # a stream needs an event, and one in the future is never read
+        stream = replace(case.history.stream, time=case.history.stream.time + 1e6)
+    return float(case.model(Queries.of(case.links[q : q + 1]), History.of(stream)).logit)
 
 
 def test_the_measures_equal_a_loop_that_deletes_events(case):
@@ -32,20 +44,14 @@ def test_the_measures_equal_a_loop_that_deletes_events(case):
         label, torch.ones(1, 24)
     )
 
-    def logit(q, deleted):
-        keep = torch.ones(40, dtype=torch.bool, device=score.device)
-        keep[deleted] = False
-        history = History.of(case.history.stream.select(keep))
-        return float(case.model(Queries.of(case.links[q : q + 1]), history).logit)
-
     full, curve = case.output.logit.cpu().numpy(), [0.0]
     for s in SPARSITIES:
         without, only = [], []
         for q, real in enumerate(case.real):
             best = case.candidates[q, real][score[q, real].argsort(descending=True)]
             size = math.ceil(round(s * len(best), 9))
-            without.append(logit(q, best[:size]))
-            only.append(logit(q, best[size:]))
+            without.append(logit_on(case, q, best[:size]))
+            only.append(logit_on(case, q, best[:size], keep=True))
         curve.append(float(found[f"fidelity@{s}"]))
         expected = average_precision_score(label, full) - average_precision_score(label, without)
         assert curve[-1] == pytest.approx(
@@ -58,6 +64,52 @@ def test_the_measures_equal_a_loop_that_deletes_events(case):
         == max(curve[1:])
         == found[f"fidelity@{float(found['best_sparsity'])}"]
     )
+
+
+def test_falls_and_the_greedy_ceiling_equal_a_loop_that_deletes_events(case):
+    score, full = Random().score(case), case.logit.tolist()
+    predicted = case.logit.cpu() > 0
+    query = predicted.nonzero().flatten()[-2:]
+    groups = {
+        "": predicted,
+        "few/": torch.isin(torch.arange(24), query),
+        "none/": predicted & False,
+    }
+    found = Falls.of(case, ranks(score, case.real, case.noise(0))).measures(
+        groups, torch.ones(1, 24)
+    )
+    searched = Falls.searched(case, query.to(score.device)).measures(groups, torch.ones(1, 24))
+    assert not any(key.startswith("none/") for key in found)
+
+    def greedy(q):
+        left, order = case.candidates[q, case.real[q]].tolist(), []
+        while left and len(order) < max(TOP):
+            order.append(min(left, key=lambda event: logit_on(case, q, [*order, event])))
+            left.remove(order[-1])
+        return order
+
+    orders = {
+        q: case.candidates[q, case.real[q]][score[q, case.real[q]].argsort(descending=True)]
+        for q in predicted.nonzero().flatten().tolist()
+    }
+    for measures, prefix, ranked in [
+        (found, "", orders),
+        (searched, "few/", {q: greedy(q) for q in query.tolist()}),
+    ]:
+        for k in TOP:
+            after = np.array([logit_on(case, q, order[:k]) for q, order in ranked.items()])
+            fall = np.mean([full[q] for q in ranked] - after)
+            assert float(measures[f"{prefix}fall@{k}"]) == pytest.approx(fall, abs=1e-5)
+            assert float(measures[f"{prefix}flipped@{k}"]) == pytest.approx(np.mean(after <= 0))
+
+
+def test_pair_first_ranks_meetings_then_shared_partners_then_the_rest():
+    pairs = [(1, 0), (0, 2), (0, 1), (2, 1), (0, 3), (4, 1), (0, 0)]
+    stream = Stream.of(*torch.tensor(pairs).T.contiguous(), torch.arange(7.0).double())
+    link = Links(torch.tensor([0]), torch.tensor([1]), torch.tensor([9.0]).double())
+    case = Case.of(GraphMixer(spec_of(stream), width=4), History.of(stream), link)
+    order = ranks(PairFirst().score(case), case.real, case.noise(0)).argsort()
+    assert case.candidates.gather(1, order)[0, :7].tolist() == [2, 0, 3, 1, 6, 5, 4]
 
 
 def test_ties_are_broken_by_a_seeded_draw_that_ignores_the_batch(case):

@@ -14,6 +14,7 @@ from chronolens.store.config import composed
 from chronolens.store.plan import build_model
 from tests.small import END, MODELS, NUM_NODES, random_links, random_stream, small_model, spec_of
 
+UNTRAINED = ("edgebank", "rule")
 SMALLER = {"tgn": ("model.block_size=16",)}  # these streams are shorter than its usual block
 VARIANTS = [(f"model={name}", *SMALLER.get(name, ())) for name in MODELS] + [
     ("model=sig", "model.num_hops=2", "model.num_recent=6"),
@@ -188,14 +189,14 @@ def test_a_million_nodes_need_no_dense_matrix(name):
     model = small_model(config_of((f"model={name}",)), spec_of(stream, 10**6))
     logit = model(Queries.of(links), History.of(stream)).logit
     assert logit.isfinite().all()
-    if name != "edgebank":
+    if name not in UNTRAINED:
         logit.sum().backward()
         assert len(logit.unique()) > len(links) / 2
 
 
 @pytest.mark.parametrize(
     ("name", "option"),
-    [*((name, "dropout") for name in MODELS if name != "edgebank"), ("graphmixer", "expansion")],
+    [*((name, "dropout") for name in MODELS if name not in UNTRAINED), ("graphmixer", "expansion")],
 )
 def test_a_negative_option_is_named(name, option):
     with pytest.raises(ConfigError, match=f"model.{option}"):
@@ -212,7 +213,7 @@ def test_one_pair_scores_differently_now_in_an_hour_and_in_a_year(model, score, 
 
 
 def test_a_neighbours_features_reach_the_score(model, score, stream):
-    if "lookup" in model.traits or stream.node_features is None:
+    if not list(model.parameters()) or stream.node_features is None:
         pytest.skip("no node features are read")
     link = Links(torch.tensor([0]), torch.tensor([1]), torch.tensor([END], dtype=torch.float64))
     values = stream.node_features.table.values.clone()

@@ -1,6 +1,7 @@
 """SIG's equations, each against a plain version with dense one-hot vectors and Python sets."""
 
 import math
+from collections import defaultdict
 
 import pytest
 import torch
@@ -14,6 +15,7 @@ from chronolens.models.layers import LogTimeEncoding
 from chronolens.models.sig import SIG
 from chronolens.models.sig.heads import Classifier
 from chronolens.models.sig.neighbours import Neighbours
+from chronolens.models.sig.rex import risk_variance
 from chronolens.models.vade import VaDE
 from tests.small import NUM_NODES, random_links, random_stream, spec_of
 
@@ -97,6 +99,94 @@ def test_the_three_heads_equal_the_papers_equations(node_features):
         }
         assert_close({name: logit[q] for name, logit in output.heads.items()}, expected)
     assert output.logit.equal(output.heads["iid"])
+
+
+def plain_scores(model, stream, ends, time):
+    """By event: its contribution, the paper's score, and whether it is kept."""
+    history, extractor, found = History.of(stream), model.temporal, defaultdict(lambda: [0, 0, 0])
+    h_t, h_s = (
+        of(model, stream, ends, time).requires_grad_() for of in (plain_temporal, plain_structural)
+    )
+    logit = model.iid_temporal(h_t) + model.iid_structural(h_s)
+    slope_t, slope_s = (
+        of.view(2, 8) * logit.sign().item() for of in torch.autograd.grad(logit, (h_t, h_s))
+    )
+    reads = [
+        history.recent(torch.tensor([node]), torch.tensor([time]).double(), N) for node in ends
+    ]
+    tokens = [extractor.encoder(read, history)[0, read.real[0]] for read in reads]
+    one_hot = stream.node_features is None
+    x = torch.eye(NUM_NODES) if one_hot else stream.node_features.table.values
+    value = model.structural.project.weight if one_hot else x @ model.structural.project.weight.T
+    near = [partners(stream, node, time, N) for node in ends]
+    for side, node in enumerate(ends):
+        events, other = last_events(stream, node, time, N), 1 - side
+        query = extractor.query(tokens[other].sum(0) / max(len(tokens[other]), 1))
+        attention = (extractor.key(tokens[side]) @ query / math.sqrt(8)).softmax(0)
+        for slot, event in enumerate(events):
+            found[event][0] += attention[slot] * (tokens[side][slot] @ slope_t[side])
+            found[event][1] += attention[slot]
+            found[event][2] |= slot in top(attention)
+        z = x[ends[other]] + x[near[other]].sum(0) / max(len(near[other]), 1)
+        on_nodes = (x[near[side]] @ z / (1 if one_hot else math.sqrt(x.shape[1]))).softmax(0)
+        for partner, share in zip(near[side], on_nodes, strict=True):
+            leading = [
+                e
+                for e in events
+                if stream.src[e] + stream.dst[e] == node + partner
+                and time - stream.time[e] <= WINDOW
+            ]
+            for event in leading:
+                found[event][0] += share * (value[partner] @ slope_s[side]) / len(leading)
+                found[event][1] += 0.25 * share / len(leading)
+    return found
+
+
+@pytest.mark.parametrize("node_features", [0, 3])
+def test_the_event_scores_and_the_kept_subgraph_equal_a_plain_version(node_features):
+    stream, links = random_stream(node_features=node_features), random_links(count=8)
+    model, queries, history = build(stream), Queries.of(links), History.of(stream)
+    output, candidates = model(queries, history), model.candidates(queries, history)
+    kept = output.kept[0].of(candidates) > 0
+    found = torch.stack(
+        [output.events.of(candidates), output.paper[0].of(candidates), kept], dim=-1
+    )
+    for q, real in enumerate(candidates >= 0):
+        plain = plain_scores(
+            model, stream, (int(links.src[q]), int(links.dst[q])), float(links.time[q])
+        )
+        expected = torch.tensor([plain[event] for event in candidates[q, real].tolist()])
+        assert_close(found[q, real], expected.view(-1, 3))
+
+
+def test_plain_scoring_does_not_compute_the_explanation(monkeypatch):
+    stream, slopes = random_stream(), []
+    monkeypatch.setattr(Classifier, "slope", lambda self, x: slopes.append(x) or x)
+    output = build(stream)(Queries.of(random_links()), History.of(stream))
+    assert not slopes
+    assert output.events.score.any() and output.nodes.score.any() and len(slopes) == 2
+
+
+@pytest.mark.parametrize("exclude_self", [False, True])
+def test_a_node_is_its_own_neighbour_at_two_hops_only_as_released(exclude_self):
+    stream = random_stream()
+    stream = stream.select(stream.src != stream.dst)
+    links = random_links()[-4:]
+    model = build(stream, num_hops=2, exclude_self=exclude_self)
+    of_source = model(Queries.of(links), History.of(stream)).nodes.id.chunk(2, dim=1)[0]
+    assert ((of_source == links.src[:, None]).any(1) != exclude_self).all()
+
+
+def test_the_rex_penalty_is_on_average_the_variance_of_the_periods_risks():
+    draws, risk = torch.Generator().manual_seed(0), torch.tensor([0.2, 0.3, 0.7])
+    period = torch.arange(30) % 3  # the fourth period has no query
+    batches = risk[period] + torch.randn(1000, 30, generator=draws) / 2
+    found = torch.stack([risk_variance(losses, period, 4) for losses in batches]).mean()
+    assert found == pytest.approx(risk.var(correction=0), abs=0.004)
+    stream, links = random_stream(), random_links()
+    model = build(stream, lambda_rex=7.0).train()
+    terms = model.loss(model(Queries.of(links), History.of(stream)), torch.arange(24) % 2.0)
+    assert terms["rex"] != 0 and model.loss_weights["rex"] == 7
 
 
 def test_two_hops_reach_the_neighbours_last_ten_partners():

@@ -3,6 +3,8 @@
 import pytest
 import torch
 
+import chronolens
+from chronolens.data.generated import Noise, Planted
 from chronolens.graph import History, Output
 from chronolens.models.base import LinkModel
 from tests.small import MODELS, metrics_of, untimed
@@ -64,7 +66,6 @@ def test_a_leaky_model_fails_that_check(trained):
 
 
 def test_landmarks_do_not_give_away_training_labels():
-    from chronolens.data.generated import Noise
     from chronolens.data.links import LinkData
     from chronolens.metrics import roc_auc
 
@@ -76,15 +77,42 @@ def test_landmarks_do_not_give_away_training_labels():
     assert roc_auc(alike, 1 - torch.arange(len(links)) % 2) == pytest.approx(0.5, abs=0.03)
 
 
+def small_run(trained, model, *overrides):
+    small = ("data.num_events=500", "data.num_nodes=20", "trainer.accelerator=cpu", *QUICK)
+    return trained(f"model={model}", *small, *NARROW.get(model, ()), *overrides)
+
+
 @pytest.mark.parametrize("model", MODELS)
 def test_the_same_seed_gives_the_same_metrics_and_another_does_not(trained, model):
-    def run(*overrides):
-        small = ("data.num_events=500", "data.num_nodes=20", "trainer.accelerator=cpu", *QUICK)
-        return untimed(
-            metrics_of(trained(f"model={model}", *small, *NARROW.get(model, ()), *overrides))
-        )
-
-    first, again, other = run(), run("seed=0"), run("seed=1")
+    first, again, other = (
+        untimed(metrics_of(small_run(trained, model, *seed)))
+        for seed in ((), ("seed=0",), ("seed=1",))
+    )
     assert first == again
-    assert (first == other) == (model == "edgebank")
+    assert (first == other) == (model in ("edgebank", "rule"))
     assert first["control/ap"] == other["control/ap"]
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_deleting_rows_gives_the_logit_of_a_file_without_them(trained, model):
+    run, table = chronolens.load(small_run(trained, model)), Planted(500, 20).read()
+    events = table.frame(range(len(table))).drop(columns="row")
+    queries = events[events.duplicated(["src", "dst"])].tail(3).reset_index(drop=True)
+
+    def logit_without(query, rows):
+        return run.predict(queries.iloc[[query]], events=events.drop(index=rows))["logit"].item()
+
+    for answer in run.counterfactual(queries, max_events=3).itertuples():
+        assert logit_without(answer.query, answer.rows) == pytest.approx(
+            answer.logit_after, abs=1e-4
+        )
+        assert answer.found == ((answer.logit > 0) != (answer.logit_after > 0))
+    if model != "tgn":  # its memory keeps them
+        why = run.explain(queries, "pair_first")
+        reasons = why.to_frame("reasons").head(4)
+        assert len(reasons) and reasons["reason"][0] in why.to_text(reasons["query"][0]).replace(
+            ": both", ": Both"
+        )
+        for reason in reasons.itertuples():
+            expected = why.queries["logit"][reason.query] - reason.score
+            assert logit_without(reason.query, reason.rows) == pytest.approx(expected, abs=1e-4)

@@ -5,3 +5,4 @@ hydra:
   sweeper:
     params:
       experiment: with/tgat_explained,with/tgn_explained,with/dida,with/sig,with/sig_plus
+      explain.removal: mask  # as the paper measures

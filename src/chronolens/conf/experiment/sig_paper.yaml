@@ -1,9 +1,11 @@
 # @package _global_
 # The SIG paper's own settings (appendix E.3).
 defaults:
-  - override /model: sig
+  - override /model: paper/sig
   - override /protocol: sig_paper
 
+explain:
+  removal: mask
 data:
   batch_size: 600
 optimizer:
@@ -16,5 +18,6 @@ negatives:
 trainer:
   max_epochs: 300
 callbacks:
+  flat: null
   early_stopping:
     patience: 5

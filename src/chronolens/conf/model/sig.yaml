@@ -16,6 +16,8 @@ model:
   lambda_i: 1.0
   lambda_t: 0.5
   lambda_s: 0.5
+  lambda_rex: 0.0  # V-REx: the weight of the variance of the risk over periods of training
+  rex_periods: 2
   num_confounders: 10
   confounder_width: 64
   pair_evidence: false
@@ -32,6 +34,14 @@ stages:
     encoder_steps: 200
     num_links: 10000
     vade_steps: 300
+
+callbacks:
+  flat:  # validates within an epoch of 120,000 events or more, and stops once that is flat
+    _target_: chronolens.callbacks.flat.StopWhenFlat
+    every: 60000  # training events
+    sample: 20000  # validation events
+    checks: 3
+    min_gain: 1.0e-3
 
 trainer:
   max_epochs: 10
