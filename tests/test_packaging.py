@@ -45,9 +45,9 @@ def git_url(source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize("package", [wheel, git_url])
-def test_an_installed_copy_trains_outside_the_checkout(package, tmp_path):
-    source, site, work = tmp_path / "source", tmp_path / "site", tmp_path / "work"
+def installed(package, tmp_path):
+    """The folder that it went into, with every file of the source."""
+    source, site = tmp_path / "source", tmp_path / "site"
     shutil.copytree(ROOT / "src", source / "src", ignore=LITTER)
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
@@ -56,7 +56,19 @@ def test_an_installed_copy_trains_outside_the_checkout(package, tmp_path):
     call(sys.executable, "-m", "pip", "install", *offline, "--target", site, package(source))
     shutil.rmtree(source, ignore_errors=True)
     assert files_in(site / "chronolens") == expected
+    return site
 
+
+def test_a_git_url_installs_the_same_files(tmp_path):
+    assert (installed(git_url, tmp_path) / "bin/chronolens").exists()
+
+
+def test_nothing_needs_a_symlink():
+    assert not [path for path in (ROOT / "src").rglob("*") if path.is_symlink()]
+
+
+def test_an_installed_copy_trains_outside_the_checkout(tmp_path):
+    site, work = installed(wheel, tmp_path), tmp_path / "work"
     work.mkdir()
     there = {"cwd": work, "env": os.environ | {"PYTHONPATH": str(site)}}
     where = call(sys.executable, "-c", "import chronolens; print(chronolens.__file__)", **there)

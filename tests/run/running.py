@@ -3,6 +3,7 @@
 import json
 import multiprocessing
 import os
+import signal
 import struct
 import sys
 import time
@@ -10,7 +11,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import torch
+from torch import nn
+
 from chronolens.cli.main import main
+from chronolens.graph import Output
+from chronolens.models.base import LinkModel
 from chronolens.store.config import quoted
 from tests.small import SMALL_PLANTED, SMALL_RUN
 
@@ -25,6 +31,32 @@ SMALL_SIG = (
 TINY = (*QUICK, *SMALL_PLANTED, *SMALL_SIG)
 TRAIN_ONLY = (*TINY, "explainer=none")
 NO_TRAINING = (*QUICK, *SMALL_PLANTED, "model=edgebank")
+#: For tests of the run and not of the model: it trains in a few hundredths of a second.
+LIGHT = (*NO_TRAINING, "model._target_=tests.run.running.Light", "optimizer.lr=0.1")
+
+
+class Light(LinkModel):
+    """Scores a pair by its recent meetings. `memory` tells it how to fail, if at all."""
+
+    num_recent = 5
+
+    def __init__(self, spec, memory=None, activation=None):
+        super().__init__()
+        if memory == "miswritten":
+            len(self.num_recent)
+        self.fault, self.lifetime = memory, spec.mean_gap * spec.num_nodes
+        self.layers = nn.Sequential(nn.Dropout(0.1), nn.Linear(1, 1), activation or nn.Identity())
+
+    def forward(self, queries, history):
+        if self.fault == "raises":
+            raise ArithmeticError("no good")
+        if self.fault == "dies":
+            os.kill(os.getpid(), signal.SIGKILL)
+        events = history.recent(queries.node, queries.time, self.num_recent)
+        fresh = events.weight * torch.exp(-events.age / self.lifetime).float()
+        src, dst = queries.pair.unbind(1)
+        met = fresh[src] * (events.partner[src] == queries.node[dst, None])
+        return Output(self.layers(met.sum(1, keepdim=True)).squeeze(1))
 
 
 def into(folder, key="run"):
@@ -47,7 +79,7 @@ def skip_figures(monkeypatch):
 
 def process_context():
     """A fork server imports torch once, for every child of every test."""
-    multiprocessing.set_forkserver_preload(["chronolens.sweep.sweep", "torch._dynamo"])
+    multiprocessing.set_forkserver_preload(["chronolens.sweep.sweep", "torch._dynamo", __name__])
     return multiprocessing.get_context("forkserver")
 
 
@@ -79,6 +111,7 @@ def wait_for(condition, process):
 def _in_child(arguments, before, env):
     os.environ.clear()
     os.environ.update(env)
+    sys.argv = ["chronolens", *map(str, arguments)]
     if before:
         before()
     sys.exit(command(*arguments))

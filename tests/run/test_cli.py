@@ -11,8 +11,8 @@ import yaml
 from chronolens.cli.main import COMMANDS
 from chronolens.data.links import LinkData
 from chronolens.store.folder import RunFolder
-from tests.run.running import NO_TRAINING, QUICK, TRAIN_ONLY, command, into
-from tests.small import SMALL_PLANTED, metrics_of, untimed
+from tests.run.running import LIGHT, NO_TRAINING, QUICK, command, into
+from tests.small import metrics_of, untimed
 
 
 @pytest.fixture(autouse=True)
@@ -53,6 +53,16 @@ assert not {{"torch", "numpy", "pandas", "hydra", "wandb"}} & set(sys.modules)
         ("+trainer.logger=false", "chronolens sets it"),
         ("+logger.projekt=x", "There is no option logger.projekt"),
         ("+callbacks.other=1", "There is no option callbacks.other"),
+        ("+callbacks.mine._target_=torch.nn.ReLU", "is not a subclass of Callback"),
+        ("+optimizer.momentum=0.9", "There is no option optimizer.momentum"),
+        ("trainer.strategy=fsdp", "a kind of DDP"),
+        ("trainer.accelerator=mps", "no float64"),
+        ("callbacks.early_stopping.mode=up", "min or max"),
+        ("data=events data.path=a,b.csv", "\"data.path='a,b.csv'\""),
+        ("data=events data.path=[2024]a.csv", "\"data.path='[2024]a.csv'\""),
+        ("data=events data.path=[a]", "\"data.path='[a]'\""),
+        ("hydra.run.dir=a,b", "\"hydra.run.dir='a,b'\""),
+        ("model=graphmixer model.width=100000000", "not enough memory"),
         ("sig", "KEY=VALUE"),
         ("seed=0,1", "add -m"),
         ("seed=-1", "seed must be"),
@@ -132,7 +142,7 @@ def test_a_readers_warning_is_printed_once(tmp_path, capsys, recwarn):
 
 
 def test_training_that_diverges_gives_no_figures(tmp_path, capsys):
-    assert command("train", *TRAIN_ONLY, "optimizer.lr=1e30", into("run")) == 1
+    assert command("train", *LIGHT, "optimizer.lr=1e38", into("run")) == 1
     assert "diverged" in capsys.readouterr().err and not (tmp_path / "run/metrics.json").exists()
 
 
@@ -153,8 +163,7 @@ def test_a_compiled_model_learns_the_same(tmp_path, monkeypatch):
         return graph.forward
 
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
-    short = (*QUICK, *SMALL_PLANTED, "model=graphmixer", "explainer=none", "model.num_layers=1")
-    short += ("data.batch_size=2000", "+trainer.limit_val_batches=0")  # one shape, traced once
+    short = (*LIGHT, "data.batch_size=2000", "+trainer.limit_val_batches=0")  # one shape
     for compiled in ("true", "false"):
         assert command("train", *short, f"compile={compiled}", into(compiled)) == 0
     assert graphs

@@ -123,6 +123,19 @@ def test_a_run_that_had_stopped_early_trains_no_further(options, stopped, tmp_pa
     assert metrics_of(folder)["train/epochs"] == 2
 
 
+def test_the_best_epoch_outlives_its_file(options, stopped, tmp_path, capsys):
+    """By this monitor, the first epoch is the best and no later one replaces it."""
+    worst = ("callbacks.early_stopping.mode=min", "optimizer.lr=0.02")
+    assert command("train", *options, *worst, into(tmp_path / "whole")) == 0
+    assert pd.read_csv(tmp_path / "whole/curves.csv")["val/ap"].idxmin() < 2
+    folder = stopped(signal.SIGTERM, 2 * STEPS + 1, *worst)
+    (folder / "best.ckpt").unlink()
+    (folder / "curves.csv").write_text("")
+    assert command("train", f"resume={folder}") == 0
+    assert_same(folder, tmp_path / "whole")
+    assert "validation never ran" not in capsys.readouterr().err
+
+
 def test_only_what_leaves_the_run_the_same_can_change(options, stopped, tmp_path, capsys):
     folder = stopped()
     for arguments in [(f"resume={folder}",), (*options, into(folder))]:

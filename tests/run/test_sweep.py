@@ -3,10 +3,11 @@
 import os
 import re
 import signal
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from importlib.resources import files
 from itertools import product
 from pathlib import Path
@@ -15,20 +16,20 @@ import pandas as pd
 import pytest
 import torch
 import yaml
-from torch import nn
+from joblib.externals import loky
 
 from chronolens.errors import Interrupted
-from chronolens.graph import Output
-from chronolens.models.base import LinkModel
 from chronolens.store.config import composed, hydra_session
 from chronolens.sweep import sweep as sweeping
 from chronolens.sweep.devices import borrowed
 from chronolens.sweep.grid import jobs_of
 from chronolens.sweep.job import Demand, lent_devices
 from chronolens.sweep.sweep import planned
+from chronolens.tasks.links.module import LinkPrediction
 from chronolens.training.signals import stoppable, stopping_jobs
+from chronolens.training.train import train
 from tests.run.running import (
-    NO_TRAINING,
+    LIGHT,
     QUICK,
     TINY,
     command,
@@ -48,26 +49,6 @@ EXPERIMENTS = sorted(
 )
 
 
-class Faulty(LinkModel):
-    """Fails in the way that it is told to."""
-
-    num_recent = 1
-
-    def __init__(self, spec, memory=None):
-        super().__init__()
-        self.fault, self.bias = memory, nn.Parameter(torch.zeros(()))
-
-    def forward(self, queries, history):
-        if self.fault == "raises":
-            raise ArithmeticError("no good")
-        if self.fault == "dies":
-            os.kill(os.getpid(), signal.SIGKILL)
-        return Output(self.bias.expand(len(queries.pair)))
-
-
-FAULTY = (*NO_TRAINING, f"model._target_={__name__}.Faulty")
-
-
 @pytest.fixture
 def no_figures(monkeypatch):
     skip_figures(monkeypatch)
@@ -75,7 +56,7 @@ def no_figures(monkeypatch):
 
 @pytest.fixture
 def importable(monkeypatch):
-    """For the launchers' processes, which have to find `Faulty`."""
+    """For the launchers' processes, which have to find `Light`."""
     paths = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(paths))
 
@@ -94,7 +75,7 @@ def test_a_sweep_is_its_runs_made_singly(tmp_path, monkeypatch, capsys):
     pytest.importorskip("wandb")
     monkeypatch.setenv("CHRONOLENS_CACHE", str(tmp_path / "cache"))
     sweep, swept = tmp_path / "lambdas", ("model.num_recent=3,5", "model.lambda_t=0,1")
-    logger = ("logger=wandb", "logger.pictures=0")
+    logger = ("logger=wandb", "logger.pictures=0", "logger.report=false")
     assert command("train", "-m", *TINY, *logger, *swept, into(sweep, "sweep")) == 0
     assert capsys.readouterr().out.count("Fitting the confounders") == 1
 
@@ -103,8 +84,9 @@ def test_a_sweep_is_its_runs_made_singly(tmp_path, monkeypatch, capsys):
     for weight, recent in product((1, 0), (5, 3)):
         own = (f"model.num_recent={recent}", f"model.lambda_t={weight}")
         job, alone = sweep / ",".join(own), tmp_path / f"{weight}{recent}"
-        assert command("train", *TINY, *own, into(alone)) == 0
-        assert untimed(metrics_of(job)) == untimed(metrics_of(alone))
+        if (weight, recent) == (1, 5):  # the last job, which follows all the others
+            assert command("train", *TINY, *own, into(alone)) == 0
+            assert untimed(metrics_of(job)) == untimed(metrics_of(alone))
         run = offline_run(job)
         assert (run.name, run.group, run.exit_code) == (job.name, "lambdas", 0)
         assert run.config.items() >= yaml.safe_load((job / "config.yaml").read_text()).items()
@@ -118,7 +100,7 @@ def test_a_sweep_is_its_runs_made_singly(tmp_path, monkeypatch, capsys):
 
 
 def test_failed_jobs_are_reported_and_finished_ones_skipped(tmp_path, capsys, no_figures):
-    sweep = ("train", "-m", *FAULTY, into(tmp_path, "sweep"))
+    sweep = ("train", "-m", *LIGHT, into(tmp_path, "sweep"))
     assert command(*sweep, "model.memory=raises,fine", "optimizer.lr=-1,0.1") == 1
     printed = capsys.readouterr()
     assert "3 of 4 jobs failed" in printed.err and "ArithmeticError: no good" in printed.err
@@ -137,11 +119,14 @@ def test_failed_jobs_are_reported_and_finished_ones_skipped(tmp_path, capsys, no
     assert finished(tmp_path) == {done, "seed=0", "seed=1", "seed=1-2"}
 
 
-def test_joblib_outlives_a_killed_job(tmp_path, capfd, no_figures, importable):
+@pytest.mark.filterwarnings("ignore:`fork` start method")
+def test_joblib_outlives_a_killed_job(tmp_path, capfd, no_figures, monkeypatch):
     pytest.importorskip("hydra_plugins.hydra_joblib_launcher")
+    monkeypatch.setattr(loky.backend.context, "_DEFAULT_START_METHOD", "fork")  # spares the imports
     launcher = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
     swept = ("model.memory=a,b,dies", into(tmp_path, "sweep"))
-    assert command("train", "-m", *FAULTY, *launcher, *swept) == 1
+    assert command("train", "-m", *LIGHT, *launcher, *swept) == 1
+    loky.get_reusable_executor().shutdown(kill_workers=True)
     printed = capfd.readouterr()
     assert finished(tmp_path) == {f"model.memory={name}" for name in "ab"}
     assert "model.memory=dies: its process was killed" in printed.err
@@ -151,15 +136,59 @@ def test_joblib_outlives_a_killed_job(tmp_path, capfd, no_figures, importable):
 def test_submitit_runs_a_sweep(tmp_path, capsys, no_figures, importable):
     pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
     swept = ("model.memory=dies,fine", "hydra/launcher=submitit_local", into(tmp_path, "sweep"))
-    assert command("train", "-m", *FAULTY, *swept) == 1
+    assert command("train", "-m", *LIGHT, *swept) == 1
     assert "1 of 2 jobs failed" in capsys.readouterr().err
     assert finished(tmp_path) == {"model.memory=fine"}
+
+
+def test_a_job_saves_before_submitit_requeues_it(tmp_path, monkeypatch):
+    original, saved = LinkPrediction.training_step, []
+
+    def signalling(self, *arguments):
+        signal.raise_signal(signal.SIGUSR2)
+        return original(self, *arguments)
+
+    def requeue(number, frame):
+        saved.append(torch.load(tmp_path / "job/last.ckpt", weights_only=True)["global_step"])
+        sys.exit(99)
+
+    monkeypatch.setattr(LinkPrediction, "training_step", signalling)
+    monkeypatch.setattr(
+        "chronolens.sweep.sweep.on_signals", nullcontext
+    )  # it is on another machine
+    before = signal.signal(signal.SIGUSR2, requeue)
+    try:
+        assert command("train", "-m", *LIGHT, into(tmp_path, "sweep")) == 99
+    finally:
+        signal.signal(signal.SIGUSR2, before)
+    assert saved == [1]
+
+
+def test_the_login_node_compares_jobs_that_ran_on_several_machines(
+    tmp_path, monkeypatch, no_figures
+):
+    def elsewhere(jobs, master, path):
+        for job in jobs:
+            train(
+                job.config | {"trainer": job.config["trainer"] | {"num_nodes": 1}}, path / job.name
+            )
+        return {}
+
+    monkeypatch.setattr(sweeping, "launch_jobs", elsewhere)
+    assert command("train", "-m", *LIGHT, "+trainer.num_nodes=2", into(tmp_path, "sweep")) == 0
+    assert (tmp_path / "comparison/accuracy.csv").exists()
+
+
+def test_planning_shows_its_progress(monkeypatch, capsys):
+    monkeypatch.setattr(sweeping, "_PATIENCE", 0)
+    jobs("seed=0,1", multirun=True)
+    assert "Planning 2 jobs" in capsys.readouterr().err
 
 
 def test_a_job_trains_on_the_device_that_it_is_lent(tmp_path, device, capsys, no_figures):
     pytest.importorskip("hydra_plugins.hydra_joblib_launcher")
     launcher = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=1", into(tmp_path, "sweep"))
-    assert command("train", "-m", *TINY, f"trainer.accelerator={device.type}", *launcher) == 0
+    assert command("train", "-m", *LIGHT, f"trainer.accelerator={device.type}", *launcher) == 0
     printed = capsys.readouterr().out
     assert f", on {device.type}:0" in printed and f"Training on {device.type}" in printed
 

@@ -16,7 +16,7 @@ from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.core.utils import JobRuntime
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf, read_write
-from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+from omegaconf.errors import GrammarParseError, MissingMandatoryValue, OmegaConfBaseException
 
 from chronolens.errors import ConfigError, require
 
@@ -78,12 +78,18 @@ def with_hydra(overrides: Sequence[str], name: str = "config") -> DictConfig:
 def check_additions(config: DictConfig) -> None:
     """A plus lets Hydra add any key, and nothing would read a new one at the top."""
     require(not config.hydra.job.chdir, "hydra.job.chdir must stay false")
-    overrides = config.hydra.overrides.task
+    overrides = overrides_of(config.hydra)
     added = [o.key_or_group for o in parsed(overrides) if o.is_add() or o.is_force_add()]
     known = [*composed(), "hydra"] if added else []
     for key in added:
         if key.replace("/", ".").split(".")[0] not in known:
             raise no_such_option(key, known)
+
+
+def overrides_of(hydra: DictConfig, part: str = "task") -> list[str]:
+    """As they were written: reading the list would resolve the interpolations in them."""
+    lines: Any = OmegaConf.to_container(hydra.overrides[part])
+    return list(lines)
 
 
 def set_runtime(hydra: DictConfig, **paths: object) -> None:
@@ -99,7 +105,7 @@ def job_values(config: DictConfig, folder: Path | None = None) -> dict[str, Any]
         config.hydra.run.dir = escaped(folder)
     with hydra_resolvers(config):
         job = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-        return resolved(job, config.hydra.overrides.task)
+        return resolved(job, overrides_of(config.hydra))
 
 
 @contextmanager
@@ -165,7 +171,7 @@ def quoting_hint(line: object) -> str:
 
 def given_keys(hydra: DictConfig) -> frozenset[str]:
     """The options that the user set: by overrides, and in YAML files of their own."""
-    overrides = parsed([*hydra.overrides.task, *hydra.overrides.hydra])
+    overrides = parsed([*overrides_of(hydra), *overrides_of(hydra, "hydra")])
     keys = {override.key_or_group for override in overrides}
     chosen = [*hydra.runtime.choices.items()]
     chosen += [
@@ -243,7 +249,7 @@ def no_such_option(key: str, known: Iterable[str]) -> ConfigError:
 
 def _explained(error: Exception, overrides: Sequence[str], name: str) -> ConfigError:
     message = str(error).partition("Config search path")[0].strip()
-    if "hydra.runtime.cwd" in message:
+    if isinstance(error, GrammarParseError) and "${" in str(Path.cwd()):
         return ConfigError(f"Hydra cannot read the ${{ in {Path.cwd()}: run from another folder")
     given = {key: value for key, _, value in (line.partition("=") for line in overrides)}
     if isinstance(error, MissingConfigException):

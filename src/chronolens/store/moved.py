@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 DATA_FILES = ("path", "node_features", "graph")
-_is_file = os.path.isfile  # unlike Path's, it does not raise on a folder that cannot be entered
+_exists = os.path.exists  # unlike Path's, it does not raise on a folder that cannot be entered
 
 
 def relocated(config: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -13,8 +13,8 @@ def relocated(config: dict[str, Any], folder: Path) -> dict[str, Any]:
     shorter ends of its old path. The caller must check what is found against the data's hash."""
     data = dict(config["data"])
     for key in DATA_FILES:
-        if isinstance(data.get(key), str) and not _is_file(old := Path(data[key])):
+        if isinstance(data.get(key), str) and not _exists(old := Path(data[key])):
             ends = [Path(*old.parts[start:]) for start in range(1, len(old.parts))]
             places = (base / end for base in (folder, *folder.parents) for end in ends)
-            data[key] = str(next(filter(_is_file, places), old))
+            data[key] = str(next(filter(_exists, places), old))
     return config | {"data": data}

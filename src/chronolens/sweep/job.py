@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import joblib
 import torch
@@ -15,7 +16,7 @@ from omegaconf import DictConfig
 
 from chronolens.errors import ChronolensError, ConfigError, Interrupted
 from chronolens.io.terminal import say
-from chronolens.store.config import given_keys, resolved, set_runtime
+from chronolens.store.config import given_keys, overrides_of, resolved, set_runtime
 from chronolens.store.folder import RunFolder
 from chronolens.store.parts import Config
 from chronolens.sweep.devices import borrowed
@@ -57,13 +58,13 @@ class Demand:
 
 def run_job(sweep: Path, locks: Path | None, job: DictConfig) -> str | None:
     """Returns why the job failed, if it did. `locks` is given where jobs share a machine."""
-    hydra = HydraConfig.get()
+    hydra: Any = HydraConfig.get()
     name = str(hydra.sweep.subdir)
     folder = RunFolder(sweep / name)
     prepare_process()
     set_runtime(hydra, output_dir=folder.path)
     try:
-        config = resolved(job, hydra.overrides.task)
+        config = resolved(job, overrides_of(hydra))
         if "project" in config["logger"]:
             config["logger"]["name"] = config["logger"].get("name") or name
             config["logger"]["group"] = config["logger"].get("group") or sweep.name

@@ -123,8 +123,10 @@ class Task(LightningModule):
     def log_results(self) -> None:
         """Ends `on_test_epoch_end`, so that `Trainer.test` returns the figures."""
         figures = {name: float(value) for name, value in self.results.items()}
-        sent = self.sends_results and bool(self.loggers)
-        self.log_dict(figures, logger=sent, sync_dist=True, reduce_fx="max")
+        if self.sends_results:
+            self.log_dict(figures, sync_dist=True, reduce_fx="max")  # all processes have the same
+        else:
+            self.trainer.callback_metrics.update({k: torch.tensor(v) for k, v in figures.items()})
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["model"] = model_record(self.model)
