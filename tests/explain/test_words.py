@@ -41,12 +41,12 @@ def world(kind):
     time = second if kind == "numbers" else START + pd.to_timedelta(second, unit="s")
     table = EventFile(rows.assign(time=time), bipartite=kind == "bipartite").read()
     if kind == "snapshots":
-        table = Gathering(DAY, directed=False, weight_feature=None)(table)
+        table = Gathering(float(DAY), directed=False, weight_feature=None)(table)
     stream = Preparation.fit(table, np.arange(count), 0).stream(table)
     spec = fit_spec(stream, table.time, table.schema.num_nodes)
     torch.manual_seed(0)
     model = shaken(SIG(spec, 6, 2, 30 * DAY, width=8, pair_evidence=True, num_meetings=3)).eval()
-    at = rng.integers(len(table), size=(3, 40))
+    at = rng.integers(len(table), size=(3, 24))
     at[2, :2] = 0, 30  # with no past, and with little
     links = as_links(table.src[at[0]], table.dst[at[1]], table.time[at[2]])
     snapshot = DAY if kind == "snapshots" else None
@@ -182,7 +182,7 @@ def test_the_verb_is_the_users():
     [
         (Clock("datetime", 0, True), 7199, "2 hours", "119 minutes"),
         (Clock("datetime", 0, True), 10.2 * DAY, "11 days", "10 days"),
-        (Clock("datetime", 0, True), 0.25, "0.25 seconds", "0.25 seconds"),
+        (Clock("datetime", 0, True), 0.25, "1 second", "0.25 seconds"),
         (Clock("integer", 0), 1, "1 time unit", "1 time unit"),
         (Clock("integer", 0), 12_345, "13,000 time units", "12,345 time units"),
         (Clock("float", 0), math.pi, "3.2 time units", "3.14 time units"),

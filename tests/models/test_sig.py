@@ -182,7 +182,7 @@ def test_the_rex_penalty_is_on_average_the_variance_of_the_periods_risks():
     period = torch.arange(30) % 3  # the fourth period has no query
     batches = risk[period] + torch.randn(1000, 30, generator=draws) / 2
     found = torch.stack([risk_variance(losses, period, 4) for losses in batches]).mean()
-    assert found == pytest.approx(risk.var(correction=0), abs=0.004)
+    assert float(found) == pytest.approx(float(risk.var(correction=0)), abs=0.004)
     stream, links = random_stream(), random_links()
     model = build(stream, lambda_rex=7.0).train()
     terms = model.loss(model(Queries.of(links), History.of(stream)), torch.arange(24) % 2.0)
