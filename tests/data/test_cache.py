@@ -4,12 +4,15 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 
 import pytest
+from filelock import FileLock
 
 from chronolens.data.readers import EventFile
 from chronolens.errors import DataError
-from chronolens.io.cache import cached
+from chronolens.io.cache import cached, code_digest
+from chronolens.io.eviction import MANIFEST
 
 
 @pytest.fixture(autouse=True)
@@ -88,3 +91,55 @@ def test_an_unwritable_cache_names_the_variable(path, monkeypatch):
     monkeypatch.setenv("CHRONOLENS_CACHE", str(path / "below_a_file"))
     with pytest.raises(DataError, match="set CHRONOLENS_CACHE"):
         EventFile(path).read()
+
+
+@pytest.fixture
+def small_cache(tmp_path, monkeypatch):
+    """Room for two entries of `entry`, and a downloaded set inside the cache's folder."""
+    monkeypatch.setenv("CHRONOLENS_CACHE", str(tmp_path))
+    monkeypatch.setenv("CHRONOLENS_CACHE_GB", "2.5e-6")
+    download = tmp_path / "data" / "uci" / "edges.txt"
+    download.parent.mkdir(parents=True)
+    download.write_bytes(bytes(10_000))
+    yield
+    assert download.exists()
+
+
+def entry(key, age=None):
+    folder = cached(["test", key], lambda folder: (folder / "value").write_bytes(bytes(1000)))
+    if age:
+        os.utime(folder / MANIFEST, (0, 1e9 - age))
+    return folder
+
+
+def test_the_entry_unused_for_longest_is_evicted(small_cache):
+    first, second = entry(1, age=20), entry(2, age=10)
+    entry(1)
+    third = entry(3)
+    assert [folder.exists() for folder in (first, second, third)] == [True, False, True]
+
+
+def test_entries_in_use_are_not_evicted(small_cache, tmp_path, monkeypatch):
+    monkeypatch.setenv("CHRONOLENS_CACHE_GB", "0")
+    tables = []
+    for index in range(2):
+        (tmp_path / "events.csv").write_text(f"src,dst,time\na,b,{index}\n")
+        tables.append(EventFile(tmp_path / "events.csv").read())
+    held = entry(1)
+    with FileLock(held.with_name(f".{held.name}.another-job.lease")):
+        assert entry(2).exists()
+        assert held.exists()
+        assert len(list(tmp_path.glob("events/*/time.npy"))) == 2
+    del tables
+    entry(3)
+    assert not held.exists()
+    assert len(list(tmp_path.glob("events/*/time.npy"))) == 1  # the latest of its kind
+
+
+def test_code_is_hashed_by_its_source(tmp_path, monkeypatch):
+    digests = []
+    for index, value in enumerate((1, 1, 2)):
+        (tmp_path / f"filler_{index}.py").write_text(f"class Base:\n    value = {value}\n")
+        monkeypatch.syspath_prepend(tmp_path)
+        digests.append(code_digest(type("Mine", (import_module(f"filler_{index}").Base,), {})()))
+    assert digests[0] == digests[1] != digests[2]

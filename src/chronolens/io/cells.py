@@ -173,7 +173,8 @@ def _plain_numbers(cells: Cells, decimal: str | None) -> Cells:
     except CellError as error:
         is_number = {mark: matches(text, written_with(mark)) for mark in ".,"}
         either = is_number["."] | is_number[","]
-        for mark, word in ((".", "point"), (",", "comma")):
+        marks = [(".", "point"), (",", "comma")]
+        for mark, word in marks[::-1] if decimal == COMMA_OR_POINT else marks:
             if either[error.index] and is_number[mark][either].all():
                 error.fixes = [*error.fixes, {"decimal": word}]
         raise

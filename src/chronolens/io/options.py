@@ -14,6 +14,14 @@ ColumnKey: TypeAlias = str | int  # a name, or a position from 0
 WHITESPACE = "whitespace"  # any run of spaces and tabs
 # Words spare the user from quoting for both the shell and Hydra.
 SEPARATOR_WORDS = {"comma": ",", "semicolon": ";", "tab": "\t", "space": " ", "bar": "|"}
+# Values of `date_format` for dates that are numbers: the Unix time of their 0, and their unit.
+EPOCHS = {
+    "unix": (0, 1.0),
+    "unix_ms": (0, 1e-3),
+    "unix_us": (0, 1e-6),
+    "unix_ns": (0, 1e-9),
+    "excel": (-2_209_161_600, 86_400.0),
+}
 _DECIMAL_WORDS = {"comma": ",", "point": "."}
 _BARE = re.compile(r"(?!(?i:null|true|false|nan|inf)$)[A-Za-z_][\w/.-]*", re.ASCII)
 
@@ -45,6 +53,7 @@ class TableOptions:
         }.items():
             object.__setattr__(self, name, value)
         header, limit = self.header, self.max_row_mb
+        is_pattern = self.date_format in (None, *EPOCHS) or "%" in str(self.date_format)
         for name, is_valid, wanted in (
             ("encoding", _is_encoding(self.encoding), "an encoding, such as cp1252 or utf-16"),
             (
@@ -54,7 +63,7 @@ class TableOptions:
             ),
             ("decimal", self.decimal in (None, ",", "."), "comma or point"),
             ("sheet", isinstance(self.sheet, str | int | None), "a name, or a position from 0"),
-            ("date_format", "%" in str(self.date_format or "%"), "a pattern such as '%d/%m/%Y'"),
+            ("date_format", is_pattern, f"a pattern such as '%d/%m/%Y', or {', '.join(EPOCHS)}"),
             ("timezone", _is_zone(self.timezone), "a time zone, such as Europe/Paris"),
             ("skip_bad_rows", isinstance(self.skip_bad_rows, bool), "true or false"),
             ("max_row_mb", _is_count(limit) and limit <= 1000, "a whole number from 1 to 1000"),

@@ -76,7 +76,8 @@ def find_layout(
     layout = _layout(name, lines, separator, rows, expected, options)
     if options.separator is not None:
         return layout
-    return replace(layout, finer=_finer_separator(lines[layout.first_line :], layout.width))
+    top = layout.first_line - layout.has_header
+    return replace(layout, finer=_finer_separator(lines[top:], layout.width))
 
 
 def _under_line(name: str, lines: list[str], options: TableOptions) -> TextLayout:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from chronolens.io import cells as cell
 from chronolens.io.cells import CellError, Cells, refuse
 from chronolens.io.dates import parse_dates
+from chronolens.io.options import EPOCHS
 from chronolens.io.table import Table
 
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -51,8 +52,13 @@ def read_times(
         return _from_dates(cells, cells, zone, second_pass)
     if not (cell.is_text(cells) or cell.is_numeric(cells)):
         raise CellError(f"values of type {cells.type} are neither numbers nor dates")
-    if date_format is None and (cell.is_numeric(cells) or _are_mostly_numbers(cells)):
+    are_numbers = cell.is_numeric(cells) or _are_mostly_numbers(cells)
+    if date_format is None and are_numbers:
         return _from_numbers(cells, decimal)
+    if date_format in EPOCHS:
+        if are_numbers:
+            return _from_epoch(cells, str(date_format), decimal, zone, second_pass)
+        date_format = None  # a query can always use an ISO date
     dates, found_format = parse_dates(cell.to_text(cells), date_format)
     return replace(_from_dates(dates, cells, zone, second_pass), date_format=found_format)
 
@@ -94,6 +100,23 @@ def _from_numbers(cells: Cells, decimal: str | None) -> Times:
     if numbers.dtype.kind == "f":
         numbers, fraction = np.divmod(numbers, 1)
     return Times(numbers.astype(np.int64, copy=False), fraction, written)
+
+
+def _from_epoch(
+    cells: Cells, name: str, decimal: str | None, zone: str | None, second_pass: bool
+) -> Times:
+    zero, unit = EPOCHS[name]
+    numbers = _from_numbers(cells, decimal)
+    seconds = zero + (numbers.whole + numbers.fraction) * unit
+    refuse(np.abs(seconds) > 9e9, cells, f"is no date between 1685 and 2255 as {name}")
+    # A spreadsheet's fifteen digits of a day are good to a millisecond, and its dates are local.
+    tick, is_local = {"excel": "ms", "unix_ns": "ns"}.get(name, "us"), name == "excel"
+    per_unit = round(unit * _TICKS_PER_SECOND[tick])
+    ticks = numbers.whole * per_unit + np.round(numbers.fraction * per_unit).astype(np.int64)
+    dates = pa.array(
+        ticks + zero * _TICKS_PER_SECOND[tick], pa.timestamp(tick, None if is_local else zone)
+    )
+    return replace(_from_dates(dates, dates, zone, second_pass), date_format=name)
 
 
 def _from_dates(dates: Cells, written: Cells, zone: str | None, second_pass: bool) -> Times:

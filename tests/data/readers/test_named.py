@@ -123,3 +123,48 @@ def test_real_sets_have_their_published_counts(real_data, monkeypatch, file):
     events = reader.read()
     assert (len(events), events.schema.num_nodes) == (reader.num_events, reader.num_nodes)
     assert events.warnings == ()
+
+
+class Flaky(Handler):
+    """Serves ranges, and breaks off after as many bytes as the next of `server.breaks` says."""
+
+    def do_GET(self):
+        server = self.server
+        start = int(self.headers.get("Range", "bytes=0-")[6:-1])
+        if not server.has_ranges or self.headers.get("If-Range") != server.version:
+            start = 0
+        server.starts.append(start)
+        self.send_response(206 if start else 200)
+        self.send_header("ETag", server.version)
+        self.send_header("Content-Length", str(len(server.body) - start))
+        if start:
+            self.send_header("Content-Range", f"bytes {start}-{len(server.body) - 1}/*")
+        self.end_headers()
+        self.wfile.write(server.body[start:][: server.breaks.pop(0) if server.breaks else None])
+
+
+BLOCK = 2**16
+
+
+@pytest.mark.parametrize(
+    ("change", "last_start"),
+    [({}, 2 * BLOCK), ({"has_ranges": False}, 0), ({"version": '"2"', "body": b"other"}, 0)],
+)
+def test_a_broken_download_goes_on_from_where_it_stopped(server, tmp_path, change, last_start):
+    server.RequestHandlerClass = Flaky
+    body = b"".join(bytes([index]) * BLOCK for index in range(4))
+    vars(server).update(
+        body=body, breaks=[BLOCK, BLOCK, 0], starts=[], version='"1"', has_ranges=True
+    )
+    with pytest.raises(DataError, match="first 131,072 bytes are kept"):
+        fetch("toy", server.url)
+    vars(server).update(change)
+    assert fetch("toy", server.url).read_bytes() == server.body
+    assert server.starts == [0, BLOCK, 2 * BLOCK, last_start]
+    assert [path.name for path in (tmp_path / "toy").glob("*[!k]")] == ["edges.txt"]
+
+
+def test_the_published_counts_of_reddit_hyperlinks():
+    text = (files("chronolens.conf") / "data" / "reddit_hyperlinks.yaml").read_text()
+    links = OmegaConf.create(text).reader.links
+    assert (links.body.num_events, links.title.num_events) == (286_561, 571_927)

@@ -65,14 +65,10 @@ class GraphLayout:
         names = names_among(*(getattr(self, option) for option in _COLUMNS))
         table = read_table(source, [*ALL_USUAL_NAMES, *names], options=self.table)
         ends = self._find_ends(table, readings)
-        try:
+        with checks.advising(lambda: checks.better_ends(table, ends, readings)):
             if ends is None:
                 return self._from_matrix(table.name, matrix_in(source, table, readings), readings)
             return self._from_edges(table, ends, readings)
-        except DataError as error:
-            if advice := checks.better_ends(table, ends, readings):
-                raise DataError(f"{str(error).partition('. To ')[0]}. {advice}") from None
-            raise
 
     def _find_ends(self, table: Table, readings: Readings) -> list[int] | None:
         """None for a matrix."""

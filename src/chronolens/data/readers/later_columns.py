@@ -104,7 +104,8 @@ def _with_other_roles(
             return given
         raise DataError(
             f"{table.name} has {width} column{'s' * (width != 1)} and no header: add a header that "
-            "names src, dst and time, or give positions from 0 in data.src, data.dst and data.time"
+            "names src, dst and time, or set data.src, data.dst and data.time to positions. "
+            + table.offer()
         )
 
     by_name = {role: table.search(column.name) for role, column in schema.columns.items()}

@@ -53,7 +53,10 @@ def _read(file: InputFile, schema: Schema) -> EventTable:
     ids = IdOptions.of(schema.options | file.options)
     read_times = partial(schema.clock.read, decimal=table.decimal, options=table.options)
     columns = scan.scan(table, roles, encoder, ids, read_times)
-    with table.blame(roles["time"]):
+    with (
+        checks.advising(partial(checks.better_time, table, roles["time"])),
+        table.blame(roles["time"]),
+    ):
         timeline = scan.Timeline.sort(read_times(columns.pop("time")), schema.clock)
     ends = scan.number_nodes(table, roles, columns, schema.nodes, ids, timeline.order)
     if array:

@@ -26,7 +26,9 @@ def matrix_in(source: Source, table: Table, readings: Readings) -> np.ndarray:
     if not table.has_header and len(table.read([0])[0]) == count + 1:
         labelled = read_table(source, header=True, options=table.options)
         names = [labelled.names[position] for position in _filled(labelled)]
-        if set(names[-count:]) in (set(readings.ids.to_pylist()), set(numbers)):
+        is_named = find_ids(pa.array(names, pa.large_string()), readings.ids) >= 0
+        # No matrix of weights starts with a word.
+        if is_named.all() or set(names[-count:]) == set(numbers) or names[0].isalpha():
             table = labelled
     positions = _filled(table)
     has_row_ids = table.has_header and len(positions) == len(table.read([0])[0]) + 1

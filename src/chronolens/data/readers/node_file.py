@@ -45,12 +45,8 @@ def read_node_features(
     positions = [p for p in table.others(*keys) if not UNNAMED.fullmatch(table.names[p])]
     if not positions:
         raise DataError(f"{table.name} needs a column of ids, then features. {table.offer()}")
-    try:
+    with checks.advising(lambda: checks.better_node_id(table, key, nodes)):
         result, warnings = _read(table, keys, positions, nodes)
-    except DataError as error:
-        if advice := checks.better_node_id(table, key, nodes):
-            raise DataError(f"{str(error).partition('. To ')[0]}. {advice}") from None
-        raise
     return result, warnings + checks.node_file_warnings(table, key, positions, nodes, options)
 
 

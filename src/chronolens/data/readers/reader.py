@@ -101,7 +101,10 @@ class Reader(TableKeys, ABC):
             raise DataError(f"{table.name}: the options use {table.label(twice[0])} twice")
 
         columns = scan.scan(table, roles, encoder, ids, partial(times_in, table))
-        with table.blame(roles["time"]):
+        with (
+            checks.advising(partial(checks.better_time, table, roles["time"])),
+            table.blame(roles["time"]),
+        ):
             clock, timeline = _read_timeline(table, columns.pop("time"))
         part = None
         if "split" in roles:

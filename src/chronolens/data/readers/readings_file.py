@@ -139,12 +139,8 @@ class ReadingsLayout:
         if not positions or (node is not None and time is None):
             lacking = "times: set data.time" if positions else "readings"
             raise DataError(f"{table.name} has no column of {lacking}. {table.offer()}")
-        try:
+        with checks.advising(lambda: checks.better_readings_columns(table, time, node, positions)):
             readings = readings_in(table, time, node, positions, ids, self.ids or "exact")
-        except DataError as error:
-            if advice := checks.better_readings_columns(table, time, node, positions):
-                raise DataError(f"{str(error).partition('. To ')[0]}. {advice}") from None
-            raise
         warnings = checks.readings_warnings(table, time, node, readings, self.ids, is_guessed)
         return replace(readings, warnings=tuple(warnings))
 

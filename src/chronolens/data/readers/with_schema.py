@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -62,7 +63,10 @@ def read_queries(source: Input, schema: Schema) -> QueryTable:
 
     time = np.full(len(frame), np.nan)
     if "time" in roles:
-        with table.blame(roles["time"]):
+        with (
+            checks.advising(partial(checks.better_time, table, roles["time"])),
+            table.blame(roles["time"]),
+        ):
             rows, times = _given_times(table, columns["time"], schema)
         if times is not None:
             time[rows] = schema.clock.since_origin(times)

@@ -4,7 +4,7 @@ Readers follow their options and a few documented defaults. Nothing here changes
 check names a likely cause, and the options that would mend it, spelled so that they can be pasted.
 """
 
-from chronolens.data.readers.checks.cells import skipped_row_warnings
+from chronolens.data.readers.checks.cells import advising, better_time, skipped_row_warnings
 from chronolens.data.readers.checks.events import checked_events, later_event_warnings
 from chronolens.data.readers.checks.graph import (
     better_ends,
@@ -21,9 +21,11 @@ from chronolens.data.readers.checks.readings import (
 )
 
 __all__ = [
+    "advising",
     "better_ends",
     "better_node_id",
     "better_readings_columns",
+    "better_time",
     "checked_events",
     "distance_warnings",
     "edge_list_warnings",

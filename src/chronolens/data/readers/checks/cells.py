@@ -1,19 +1,48 @@
 """What a column looks like, judged by its first rows, and the checks that any table gets."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import pyarrow as pa
 
+from chronolens.errors import DataError
 from chronolens.io import cells as cell
 from chronolens.io.cells import CellError, matches, quoted
 from chronolens.io.dates import compact_format
+from chronolens.io.options import EPOCHS, typed
 from chronolens.io.table import Table
 
 DATE = r"\d{4}-\d\d-\d\d.*|\d\d?[/.]\d\d?[/.]\d{4}.*|\d\d?/\d\d?/\d\d(?: .*)?"
 TIME_OF_DAY = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[APap][Mm])?"
 _ENOUGH_ROWS = 5  # fewer may count up by chance
+
+
+@contextmanager
+def advising(find_advice: Callable[[], str | None]) -> Iterator[None]:
+    """If reading fails and a likelier cause is found, its advice replaces the error's own."""
+    try:
+        yield
+    except DataError as error:
+        advice = None
+        with suppress(DataError):
+            advice = find_advice()
+        if advice is None:
+            raise
+        problem = re.sub(
+            r"(\. To (skip|leave|keep|read|split)|: give its|: if each).*", "", str(error)
+        )
+        raise DataError(f"{problem}. {advice}") from None
+
+
+def better_time(table: Table, position: int) -> str | None:
+    """Advice, if the column has times of day, and another has their dates."""
+    sample = texts(table, [position, *table.others(position)[:20]])
+    dates = [other for other, text in sample.items() if all_match(text, DATE)]
+    if not (dates and all_match(sample[position], TIME_OF_DAY)):
+        return None
+    return f"To join it to its dates, set {typed(time=[table.key(dates[0]), table.key(position)])}"
 
 
 def texts(table: Table, positions: Sequence[int]) -> dict[int, pa.Array]:
@@ -65,21 +94,43 @@ def are_times(text: pa.Array) -> bool:
     if numbers is None or len(numbers) < _ENOUGH_ROWS or numbers[0] == numbers[-1]:
         return False
     is_sorted = (np.diff(numbers) >= 0).all() or (np.diff(numbers) <= 0).all()
-    is_unix = any(
-        5e8 < numbers.min() / per <= numbers.max() / per < 2.5e9 for per in (1, 1e3, 1e6, 1e9)
-    )
-    return bool(is_sorted and is_unix)
+    return bool(is_sorted and _unix_format(numbers))
 
 
-def compact_date_warnings(table: Table, position: int, written: pa.Array | None) -> list[str]:
-    if written is None or not pa.types.is_integer(written.type):
+def numeric_date_warnings(table: Table, position: int, written: pa.Array | None) -> list[str]:
+    """Dates such as 20241231, and a spreadsheet's counts of days."""
+    if written is None or not cell.is_numeric(written):
         return []
-    if (date_format := compact_format(np.asarray(written))) is None:
+    numbers = np.asarray(written)
+    date_format = compact_format(numbers) if numbers.dtype.kind == "i" else None
+    is_of_days = "date" in table.names[position].lower() or (numbers[:1000] % 1).any()
+    if is_of_days and table.has_header and 32_874 < numbers.min() <= numbers.max() < 54_789:
+        date_format = "excel"  # the years 1990 to 2049
+    if date_format is None:
         return []
     return [
         f"{table.name}: the times in {table.label(position)}, such as {written[0]}, look like "
         f"dates but are read as plain numbers. Set {table.options.advice(date_format=date_format)}"
     ]
+
+
+def unix_time_notes(table: Table, written: pa.Array | None) -> list[tuple[str, str]]:
+    """No warning: their order and their gaps are right either way."""
+    if written is None or not cell.is_numeric(written):
+        return []
+    if (date_format := _unix_format(np.asarray(written))) is None:
+        return []
+    advice = table.options.advice(date_format=date_format)
+    return [("Time unit", f"not known; to read Unix times as dates, set {advice}")]
+
+
+def _unix_format(numbers: np.ndarray) -> str | None:
+    """The unit in which all of them fall between 1985 and 2049."""
+    first, last = float(numbers.min()), float(numbers.max())
+    units = (name for name in EPOCHS if name.startswith("unix"))
+    return next(
+        (u for u in units if 5e8 < first * EPOCHS[u][1] <= last * EPOCHS[u][1] < 2.5e9), None
+    )
 
 
 def grouping_warnings(table: Table, positions: Sequence[int]) -> list[str]:
@@ -95,12 +146,9 @@ def grouping_warnings(table: Table, positions: Sequence[int]) -> list[str]:
             whole = text.filter(~is_grouped & ~matches(text, cell.MISSING))
             if not matches(whole, r"[-+]?\d{1,3}").all():
                 continue
-            # By chance, one number in a thousand is whole, and one in ten would end in a zero.
-            is_mixed = (
-                len(text) >= _ENOUGH_ROWS and matches(whole, r"[-+]?\d{3}").mean() > 0.5
-                if len(whole)
-                else False
-            )
+            # 962 beside 1.832 is more likely near 2,000 than 500 times as large.
+            has_hundreds = 2 * matches(whole, r"[-+]?\d{3}").sum() > len(whole)
+            is_mixed = has_hundreds and len(text) >= _ENOUGH_ROWS
             decimals = rf"[-+]?\d+[{other}]\d+"
             if is_mixed or any(matches(cells, decimals).any() for cells in sample.values()):
                 example = text[int(is_grouped.argmax())].as_py()

@@ -39,8 +39,9 @@ def checked_events(events: EventTable, table: Table, options: Mapping[str, Any])
             np.bincount(end, minlength=schema.num_nodes) > 0 for end in (events.src, events.dst)
         ]
         if id_options.ids != "exact":
-            nodes, is_one_sided = schema.nodes, sides[0] != sides[1]
-            warnings += ids.placeholder_warnings(table.name, nodes.ids, id_options, is_one_sided)
+            nodes = schema.nodes
+            warnings += ids.rounding_warnings(table.name, nodes.ids)
+            warnings += ids.placeholder_warnings(table.name, nodes.ids, id_options, sides)
             warnings += ids.spelling_warnings(table.name, nodes.ids, id_options.ids, nodes.is_item)
             if not id_options.id_separator:
                 warnings += ids.list_warnings(table.name, nodes.ids, nodes.ids)
@@ -48,7 +49,8 @@ def checked_events(events: EventTable, table: Table, options: Mapping[str, Any])
             notes, shared = _id_spaces(table, roles, schema.nodes.ids, sides)
             warnings += shared
         if can_choose:
-            warnings += cells.compact_date_warnings(table, roles["time"], events.written_time)
+            warnings += cells.numeric_date_warnings(table, roles["time"], events.written_time)
+            notes += cells.unix_time_notes(table, events.written_time)
     numbers = [f.position for f in schema.features if f.kind == "number" and f.position is not None]
     warnings += cells.grouping_warnings(table, [roles["time"], *numbers[:20]])
     warnings += cells.skipped_row_warnings(table)

@@ -1,55 +1,43 @@
 """Ids that are probably no ids, or not as many as they seem."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from chronolens.data.readers.keys import IdOptions
 from chronolens.data.spelling import Spelling, factorize, positions_in, spelling_keys
-from chronolens.io.cells import is_among, listed, matches, quoted
+from chronolens.io.cells import listed, matches, quoted
 from chronolens.io.options import separator_word, typed
 
-_NEVER_NAMES = (
-    "NULL",
-    "\\N",
-    "N/A",
-    "n/a",
-    "#N/A",
-    "<NA>",
-    "NaN",
-    "NaT",
-    "(null)",
-    "<null>",
-    "-",
-    "--",
-    "?",
-)
-_MAYBE_NAMES = (
-    "null",
-    "Null",
-    "nan",
-    "NA",
-    "None",
-    "none",
-    "unknown",
-    "Unknown",
-    "UNKNOWN",
-    "undefined",
-    "-1",
-)
+_NEVER_NAMES = r"NULL|\\N|[Nn]/[Aa]|#N/A|#[A-Z/0]+[!?]|<NA>|NaN|NaT|[(<]null[)>]|--?|\?"
+_MAYBE_NAMES = r"(?i)null|nan|na|none|unknown|undefined"
+_FEW = 3
 
 
 def placeholder_warnings(
-    name: str, ids: pa.Array, options: IdOptions, is_one_sided: np.ndarray | None = None
+    name: str, ids: pa.Array, options: IdOptions, sides: Sequence[np.ndarray] = ()
 ) -> list[str]:
-    """`nan` can be a name, but not among numbers, and hardly if it is only ever a destination."""
-    found, doubtful = is_among(ids, _NEVER_NAMES), is_among(ids, _MAYBE_NAMES)
-    if doubtful.any():
-        others = ids[:10_000].filter(~(found | doubtful)[:10_000])
-        if len(others) and matches(others, r"[^-].*\d.*|\d").mean() >= 0.9:
-            found = found | doubtful
-        elif is_one_sided is not None and len(ids) > 3 and is_one_sided.mean() < 0.5:
-            found = found | (doubtful & is_one_sided & ~matches(ids, "-1"))
+    """`sides` marks the ids that occur as sources, and those that occur as destinations.
+
+    `nan` can be a name, but not among numbers, and hardly if it is only ever at one end.
+    """
+    found = np.zeros(len(ids), bool)
+    odd = np.flatnonzero(~np.asarray(pc.ascii_is_decimal(ids)))  # few, in most large graphs
+    found[odd] = matches(ids.take(odd), _NEVER_NAMES)
+    doubtful = odd[matches(ids.take(odd), _MAYBE_NAMES)]
+    if len(doubtful):
+        others = ids.take(np.setdiff1d(np.arange(min(len(ids), 10_000)), doubtful))
+        is_one_sided = sides[0] != sides[1] if sides else np.ones(len(ids), bool)
+        if len(others) and matches(others, r".*\d.*").mean() >= 0.9:
+            found[doubtful] = True
+        elif len(ids) > _FEW and is_one_sided.mean() < 0.5:
+            found[doubtful] = is_one_sided[doubtful]
+    for side in sides:  # a few strays, such as -1 or `Total`, among plain numbers
+        strays = odd[side[odd]]
+        if 0 < len(strays) <= min(_FEW, side.sum() / 5):
+            found[strays[~matches(ids.take(strays), r"\s*\d+(\.\d+)?\s*|.*\d[,;|].*")]] = True
     if not found.any():
         return []
     marks = ids.filter(found).unique().to_pylist()
@@ -57,6 +45,16 @@ def placeholder_warnings(
         f"{name}: {listed(marks)} may stand for a missing id, but is read as a node. "
         f"To skip its rows, set {typed(skip_ids=[*options.skip_ids, *marks])}"
     ]
+
+
+def rounding_warnings(name: str, ids: pa.Array) -> list[str]:
+    some = ids[:10_000]
+    rounded = some.filter(matches(some, r"\d[.,]\d+[Ee]\+\d\d"))
+    message = (
+        f"{name}: ids such as {listed(rounded, 2)} look like numbers that a spreadsheet has "
+        "rounded, so that different nodes may share one. Export the ids again as text"
+    )
+    return [message] if len(rounded) else []
 
 
 def list_warnings(name: str, ids: pa.Array, known: pa.Array) -> list[str]:

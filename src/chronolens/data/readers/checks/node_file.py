@@ -45,7 +45,7 @@ def better_node_id(table: Table, key: int, nodes: NodeMap) -> str | None:
         len(nodes.ids), len(sample[key])
     ):
         return None
-    is_index = cells.is_row_number(sample[key])
+    is_index = cells.is_row_number(sample[key]) or simplified(table.names[key]) in _INDEX_NAMES
     is_named_id = table.has_header and simplified(table.names[key]) not in (
         "",
         "unnamed0",

@@ -1,5 +1,7 @@
 """Whether a signal's columns are all readings, and its steps evenly spaced."""
 
+from itertools import compress
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -26,7 +28,7 @@ def readings_warnings(
     positions = _outer(list(table.optional))
     warnings = cells.grouping_warnings(table, positions) + cells.skipped_row_warnings(table)
     if time is not None:
-        warnings += cells.compact_date_warnings(table, time, readings.written_time)
+        warnings += cells.numeric_date_warnings(table, time, readings.written_time)
     if node is not None:
         warnings += ids.spelling_warnings(table.name, readings.ids, spelling)
     if is_header_guessed and _ids_fit_the_readings(readings):
@@ -34,6 +36,10 @@ def readings_warnings(
             f"{table.name}: the first row, {listed(readings.ids, 3)}, is read as node ids but "
             f"looks like readings. Set {typed(header=False)} (or {typed(header=True)} if it is ids)"
         )
+    if node is not None and (is_empty := np.isnan(readings.values).all(axis=(0, 1))).any():
+        empty = list(compress(table.optional, is_empty))
+        advice = typed(exclude=table.excluding(*empty))
+        warnings.append(f"{table.name}: {table.label(empty[0])} has no readings. Set {advice}")
     sample = texts(table, positions)
     counters = [p for p, text in sample.items() if cells.is_counter(text) or cells.are_times(text)]
     if counters and len(counters) < len(positions):
@@ -62,6 +68,8 @@ def better_readings_columns(
     table: Table, time: int | None, node: int | None, positions: list[int]
 ) -> str | None:
     """Advice for a table that was refused, if one of its readings is really a time or a node."""
+    if time is not None and (advice := cells.better_time(table, time)):
+        return advice
     sample = texts(table, [*([] if time is None else [time]), *_outer(positions)])
     times = None if time is None else sample.pop(time)
     for position, text in sample.items():

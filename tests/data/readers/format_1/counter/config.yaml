@@ -1,0 +1,79 @@
+seed: 0
+compile: false
+optimizer:
+  lr: 0.01
+  weight_decay: 0.0
+  lr_decay: 0.95
+negatives:
+  per_positive: 1
+  historical_share: 0.0
+stages: {}
+explainer: {}
+explain:
+  num_queries: 20
+  max_candidates: null
+  split: test
+  every_n_epochs: null
+  ranking: field
+protocol:
+  name: default
+  split_by: time
+  negatives_from: destinations
+  check_negatives: true
+  mean_over_blocks: false
+  held_out_nodes: 0.0
+  freeze_lookup: false
+  mrr_queries: 10
+trainer:
+  accelerator: auto
+  devices: 1
+  precision: 32-true
+  max_epochs: 1
+  limit_train_batches: null
+  log_every_n_steps: 50
+  num_sanity_val_steps: 0
+  enable_progress_bar: false
+  enable_model_summary: false
+callbacks:
+  early_stopping:
+    patience: 10
+    min_delta: 0.0
+logger:
+  kind: csv
+model:
+  name: gcn_gru
+  _target_: chronolens.models.gcn_gru.GCNGRU
+  window: null
+  width: 2
+  head_width: 2
+  num_layers: 2
+  skip: null
+  pair_product: true
+  softmax: false
+  dropout: null
+  num_recent: 50
+data:
+  _target_: chronolens.data.signals.SignalData
+  task:
+    _target_: chronolens.tasks.node_regression.NodeRegression
+  batch_size: 16
+  split:
+  - 0.7
+  - 0.1
+  - 0.2
+  horizon: 1
+  target: 0
+  window: 4
+  name: signals
+  reader:
+    _target_: chronolens.data.readers.signal_file.SignalFile
+    _partial_: true
+  path: /moved/counter.csv
+  graph: /moved/metres.csv
+  time: null
+  node: null
+  header: null
+  missing: null
+  date_format: null
+  weight: null
+experiment: []
