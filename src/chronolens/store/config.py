@@ -16,7 +16,7 @@ from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.core.utils import JobRuntime
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf, read_write
-from omegaconf.errors import GrammarParseError, MissingMandatoryValue, OmegaConfBaseException
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from chronolens.errors import ConfigError, require
 
@@ -249,7 +249,8 @@ def no_such_option(key: str, known: Iterable[str]) -> ConfigError:
 
 def _explained(error: Exception, overrides: Sequence[str], name: str) -> ConfigError:
     message = str(error).partition("Config search path")[0].strip()
-    if isinstance(error, GrammarParseError) and "${" in str(Path.cwd()):
+    cause = str(error.__cause__ or "").partition("\n")[0]
+    if "${" in str(Path.cwd()) and "${" not in str(overrides) and "at input" in message + cause:
         return ConfigError(f"Hydra cannot read the ${{ in {Path.cwd()}: run from another folder")
     given = {key: value for key, _, value in (line.partition("=") for line in overrides)}
     if isinstance(error, MissingConfigException):
@@ -268,5 +269,4 @@ def _explained(error: Exception, overrides: Sequence[str], name: str) -> ConfigE
         if "data.path" in given and "path" not in config["data"]:
             return ConfigError(f"data={config['data']['name']} takes no data.path. {_OWN_FILE}")
         return no_such_option(unknown[1], flat(config))
-    cause = str(error.__cause__ or "").partition("\n")[0]
     return ConfigError(f"{message}: {cause}" if message and cause else message or cause)

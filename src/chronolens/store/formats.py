@@ -9,10 +9,17 @@ from chronolens.released import MOVED_MODULES
 
 FORMAT = 2
 
-_TRAINER = (
-    *("strategy", "fast_dev_run", "overfit_batches", "limit_val_batches", "limit_test_batches"),
-    *("profiler", "timeout_min"),
-)
+
+def _nulls(names: str, prefix: str = "") -> dict[str, Any]:
+    return {f"{prefix}{name}": None for name in names.split()}
+
+
+_LAYOUT = "separator encoding header decimal exclude sheet"
+_TABLE = _nulls(f"{_LAYOUT} date_format timezone ids") | {"skip_bad_rows": False, "max_row_mb": 8}
+_EVENTS = _TABLE | _nulls("id_separator skip_ids")
+_NODES = _nulls(f"{_LAYOUT} id", "node_")
+_GRAPH = _nulls(f"{_LAYOUT} src dst time date_format", "graph_")
+_CLOCK_AND_EDGES = _nulls("start step_length distances") | {"directed": False, "min_weight": 0}
 #: The options that format 1 lacks, with the values that mean what it did, for every run.
 _ADDED: dict[str, Any] = {
     "optimizer": {"_target_": "torch.optim.Adam"},
@@ -20,7 +27,8 @@ _ADDED: dict[str, Any] = {
     "explain": {"removal": "mask", "search_share": 0.0},
     "report": {"answers": "auto", "seconds": None, "nodes": 2000, "horizon": None}
     | {"verb": "linked to", "upload_answers": False},
-    "trainer": dict.fromkeys(_TRAINER),
+    "trainer": _nulls("strategy fast_dev_run overfit_batches limit_val_batches limit_test_batches")
+    | _nulls("profiler timeout_min"),
     "callbacks": {"early_stopping": {"monitor": None, "mode": None}},
     "protocol": {
         "new_nodes_apart": False,
@@ -32,7 +40,15 @@ _ADDED: dict[str, Any] = {
 }
 #: The same for the options of one class. A reader's go beside it, under `data`.
 _ADDED_BY_CLASS: dict[str, dict[str, Any]] = {
-    "SIG": {"exclude_self": False},
+    "SIG": {"exclude_self": False, "lambda_rex": 0.0, "rex_periods": 2},
+    "GCNGRU": {"context": False},
+    "SignalData": {"steps": None, "season": "auto", "zero_floor": False},
+    "NamedSignal": _nulls("start step_length"),
+    "EventFile": _EVENTS | _NODES,
+    "JodieFile": _EVENTS | _NODES,
+    "DyglibFile": _EVENTS,
+    "NamedEvents": _NODES,
+    "SignalFile": _TABLE | _GRAPH | _CLOCK_AND_EDGES,
 }
 _BUILT_IN = "chronolens.explain.events.built_in"
 
