@@ -29,7 +29,7 @@ class Background:
     @cached_property
     def chances(self) -> Chances:
         table, clock = self.past.table, self.past.table.schema.clock
-        scales = Scales.of(self.spec.tick, self.spec.span, clock.in_seconds)
+        scales = Scales.of(self.spec, clock.in_seconds)
         ledger = Ledger(
             table.src, table.dst, table.time, scales, table.schema.bipartite, self.directed
         )

@@ -17,6 +17,9 @@ CUT_OFFS, DRAWS, LINKS_PER_INTERVAL = 32, 1000, 120
 WIDTH, EPOCHS, BATCH_SIZE, LEARNING_RATE = 48, 6, 512, 6e-3
 MAX_LOG_HAZARD = 2.0  # a chance of 0.9994 within one interval
 FORGET = 0.33
+NOISE=0.0
+PRIOR=0.0
+LONG=0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +30,7 @@ class Examples:
     met: Tensor  # [N] int64
     linked: Tensor  # [N, K], weighted: it linked first in this interval
     waited: Tensor  # [N, K], weighted: it had not linked by the interval's end
+    occasions: int
 
     @classmethod
     def before(cls, ledger: Ledger, end: float, edges: np.ndarray, pace: Pace) -> Self:
@@ -38,7 +42,7 @@ class Examples:
             _at(Moment(ledger, time), edges, end, rng)
             for time in pace.all(list(cut_offs), "Sampling past pairs")
         ]
-        return cls(*(torch.from_numpy(np.concatenate(part)) for part in zip(*parts, strict=True)))
+        return cls(*(torch.from_numpy(np.concatenate(part)) for part in zip(*parts, strict=True)), int(ledger.occasions.searchsorted(ledger.count_before(end))))
 
 
 def _at(
@@ -85,12 +89,15 @@ class HazardNetwork(nn.Module):
         self.layers = nn.Sequential(
             nn.Linear(inputs, WIDTH), nn.SiLU(), nn.Linear(WIDTH, WIDTH), nn.SiLU()
         )
+        self.direct = nn.Linear(inputs, 1, bias=False)
+        nn.init.zeros_(self.direct.weight)
         self.shared, self.own = nn.Linear(WIDTH, 1), nn.Linear(WIDTH, intervals)
 
     def forward(self, evidence: Tensor, met: Tensor) -> Tensor:
         """[N, K] log hazards."""
-        hidden = self.layers((evidence - self.mean) * self.scale)
-        free = self.usual[met] + self.shared(hidden) + 0.3 * self.own(hidden)
+        inputs = (evidence - self.mean) * self.scale
+        hidden = self.layers(inputs + NOISE * torch.randn_like(inputs) if self.training else inputs)
+        free = self.usual[met] + self.direct(inputs) + self.shared(hidden) + 0.3 * self.own(hidden)
         return MAX_LOG_HAZARD - nn.functional.softplus(MAX_LOG_HAZARD - free)
 
     @classmethod
@@ -100,7 +107,7 @@ class HazardNetwork(nn.Module):
             network = cls(examples.evidence.shape[1], examples.linked.shape[1])
             network._start_from(examples)
             network._learn(examples, pace)
-        return network.requires_grad_(False)
+        return network.requires_grad_(False).eval()
 
     def save(self, path: Path) -> None:
         np.savez(path, **{name: value.numpy() for name, value in self.state_dict().items()})
@@ -112,7 +119,7 @@ class HazardNetwork(nn.Module):
         with torch.device("meta"):
             network = cls(len(state["mean"]), state["usual"].shape[1])
         network.load_state_dict(state, assign=True)
-        return network.requires_grad_(False)
+        return network.requires_grad_(False).eval()
 
     def _start_from(self, examples: Examples) -> None:
         self.mean = examples.evidence.mean(dim=0)
@@ -135,6 +142,6 @@ class HazardNetwork(nn.Module):
             log_chance = (-torch.expm1(-hazard)).log()
             loss = (examples.waited[rows] * hazard - examples.linked[rows] * log_chance).sum()
             optimizer.zero_grad()
-            (loss / unit).backward()
+            (loss / unit + PRIOR / examples.occasions * sum(p.square().sum() for n, p in self.named_parameters() if 'weight' in n)).backward()
             nn.utils.clip_grad_norm_(self.parameters(), 5.0)
             optimizer.step()

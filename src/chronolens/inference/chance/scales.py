@@ -6,7 +6,10 @@ from typing import Self
 
 import numpy as np
 
+from chronolens.graph import DataSpec
+
 HOUR, DAY, WEEK = 3600.0, 86_400.0, 604_800.0
+EVENTS_A_WEEK = 200  # about, where the length of a week is ours to choose
 FITS_PER_DOUBLING = 8  # the network is fitted again each time that the history is 9% longer
 
 
@@ -21,12 +24,14 @@ class Scales:
     short_edges: tuple[float, ...]  # where the intervals below a week end
 
     @classmethod
-    def of(cls, tick: float, span: float, in_seconds: bool) -> Self:
+    def of(cls, spec: DataSpec, in_seconds: bool) -> Self:
         """Real days and weeks where they suit the data, and else lengths that play their parts."""
+        tick, span = spec.tick, spec.span
         if in_seconds and tick <= DAY and span >= 4 * WEEK:
             day, week, short = DAY, WEEK, (HOUR, 6 * HOUR, DAY, 3 * DAY)
         else:
-            week = tick * 2.0 ** max(math.ceil(math.log2(span / 64 / tick)), 0)
+            wanted = min(max(EVENTS_A_WEEK * spec.mean_gap, span / 256), span / 32)
+            week = tick * 2.0 ** max(math.ceil(math.log2(wanted / tick)), 0)
             day, short = max(week / 8, tick), (week / 64, week / 16, week / 4, week / 2)
         return cls(tick, span, day, week, tuple(edge for edge in short if edge >= tick))
 
