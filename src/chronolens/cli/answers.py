@@ -37,10 +37,10 @@ def evaluate(arguments: Sequence[str]) -> None:
 
 
 def predict(arguments: Sequence[str]) -> None:
-    options = Options(arguments, ["run", "queries"], ["horizon", *_SHARED])
+    options = Options(arguments, ["run", "queries"], ["horizon", "graph", *_SHARED])
     out, (run, events) = options.new_file(), _load(options)
     queries = _files(options, options["queries"])
-    deliver(run.predict(queries, events, **options.given(horizon=str)), out)
+    deliver(run.predict(queries, events, **options.given(horizon=str, graph=str)), out)
 
 
 def recommend(arguments: Sequence[str]) -> None:
@@ -77,10 +77,18 @@ def backtest(arguments: Sequence[str]) -> None:
     show_frame(result.summary.round(3).round({"predicted": 1}).reset_index(names="method"))
 
 
-def explain(arguments: Sequence[str]) -> None:
-    options = Options(arguments, ["run", "queries"], ["explainer", *_SHARED])
+def forecast(arguments: Sequence[str]) -> None:
+    options = Options(arguments, ["run"], ["time", "level", "graph", "events", "out", "device"])
+    given = options.given(time=str, level=float, graph=str)
     out, (run, events) = options.new_file(), _load(options)
-    why = run.explain(_files(options, options["queries"]), options.get("explainer"), events)
+    deliver(run.forecast(events=events, **given), out)
+
+
+def explain(arguments: Sequence[str]) -> None:
+    options = Options(arguments, ["run", "queries"], ["explainer", "graph", *_SHARED])
+    out, (run, events) = options.new_file(), _load(options)
+    queries = _files(options, options["queries"])
+    why = run.explain(queries, events=events, **options.given(explainer=str, graph=str))
     scores = why.to_frame("nodes" if why.events.empty and not why.nodes.empty else "events")
     if out:
         deliver(scores, out)
@@ -94,6 +102,8 @@ def explain(arguments: Sequence[str]) -> None:
         if reasons.empty:
             say("  Nothing in the history bears on it.\n")
         else:
+            if why.reasons is not None:
+                say(why.to_text(query["query"]))
             show_frame(reasons.head(SHOWN_REASONS))
     some = f" for the first {SHOWN_QUERIES} queries" * (len(why.queries) > SHOWN_QUERIES)
     say(f"These are the top scores by explainer={why.explainer}{some}: pass out=FILE for all.")

@@ -79,6 +79,20 @@ COMMANDS = {
   k=        how many of the likeliest pairs are checked in each period
 {_SHARED}""",
     ),
+    "forecast": (
+        "chronolens.cli.answers:forecast",
+        "forecast every node's coming readings, with intervals",
+        """usage: chronolens forecast run=DIR [time=TIME] [level=0.9] [...]
+
+  run=      a finished run on signals
+  time=     forecast from the readings up to this one; by default the last
+  level=    the share of readings that the interval from low to high should hold
+  events=   readings to use in place of the training file
+  graph=    a graph to use in place of the run's; predict and explain take it too
+  out=      a new .csv, .tsv or .parquet file; without it, the result is printed
+  device=   cpu (the default) or cuda
+  data.separator=, data.date_format= and the like say how to read events=, as in train""",
+    ),
     "surprises": (
         "chronolens.cli.answers:surprises",
         "list the recent events that the model least expected",

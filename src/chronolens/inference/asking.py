@@ -9,7 +9,7 @@ from torch import Tensor
 
 from chronolens.data.events import EventTable
 from chronolens.data.nodes import ids_like
-from chronolens.data.readers.with_schema import QueryTable
+from chronolens.data.readers import QueryTable
 from chronolens.data.schema import Schema
 from chronolens.errors import require
 from chronolens.graph import Links
@@ -88,8 +88,9 @@ def typed_like(answers: pd.DataFrame, like: pd.DataFrame, schema: Schema) -> pd.
         f"{schema.columns['dst'].name}, src or dst",
     )
     ids = found.get("src", found.get("dst"))
-    for role in {"src", "dst", "node"} & set(answers.columns):
-        answers = answers.assign(**{role: ids_like(answers[role], found.get(role, ids))})
+    for role in {"src", "dst", "node", "rival"} & set(answers.columns):
+        like_ids = found.get("dst" if role == "rival" else role, ids)
+        answers = answers.assign(**{role: ids_like(answers[role], like_ids)})
     if "time" in answers and "time" in found and found["time"].dtype.kind == "M":
         answers = answers.assign(time=_dates_like(answers["time"], found["time"], schema))
     return answers

@@ -17,8 +17,13 @@ from chronolens.data.links import LinkData
 from chronolens.data.negatives import RandomDestinations, as_links
 from chronolens.data.preparation import Preparation
 from chronolens.data.protocol import EVALUATION_SEED
-from chronolens.data.readers import append_events, read_later_events, read_queries, with_options
-from chronolens.data.readers.with_schema import QueryTable
+from chronolens.data.readers import (
+    QueryTable,
+    append_events,
+    read_later_events,
+    read_queries,
+    with_options,
+)
 from chronolens.data.schema import Schema
 from chronolens.errors import require
 from chronolens.explain.base import Explainer
@@ -28,6 +33,7 @@ from chronolens.explain.events.study import sample_cases
 from chronolens.explain.explanation import Explanation
 from chronolens.explain.inputs.named_targets import NamedTargets
 from chronolens.explain.studies import explains_inputs
+from chronolens.explain.words import reasons
 from chronolens.graph import History, Links
 from chronolens.inference.asking import (
     asked_frame,
@@ -44,6 +50,8 @@ from chronolens.inference.background import Background
 from chronolens.inference.chance.backtest import Backtest, backtest
 from chronolens.inference.chance.outlook import likeliest
 from chronolens.inference.chance.reasons import Reasons
+from chronolens.inference.counterfactual import counterfactuals, one_each
+from chronolens.inference.importance import importance
 from chronolens.inference.pace import Pace
 from chronolens.inference.recommend import Recommender
 from chronolens.inference.run import Events, Horizon, Rows, Run, check_explained
@@ -200,7 +208,8 @@ class LinkRun(Run):
             return self._relevance(name, method, subject, asked_frame(read, links))
         history, limit = past.history.to(self._device), self._study.max_candidates
         order = links.time.argsort(stable=True)
-        cases = cases_of(self._model, history, links[order], limit, self.config["seed"])
+        seed, removal = self.config["seed"], self._study.removal
+        cases = cases_of(self._model, history, links[order], limit, seed, removal)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(self.config["seed"])
             if events is not None:
@@ -210,9 +219,42 @@ class LinkRun(Run):
                 self._fitted[name] = method
             ranking = Ranking.of(self._fitted[name] if events is None else method, cases)
         asked = asked_frame(read, links).rename_axis("query").reset_index()
-        logit = torch.cat([case.output.logit.cpu() for case in cases])
+        logit = torch.cat([case.logit.cpu() for case in cases])
         asked = with_scores(asked.iloc[order.numpy()], logit)
-        return ranking.explanation(name, past, links.time[order], asked)
+        why = ranking.explanation(name, past, links.time[order], asked)
+        return replace(why, reasons=reasons.Reasons(self._model, past, links, self._snapshot))
+
+    def counterfactual(
+        self,
+        queries: Rows,
+        *,
+        rival: Any = None,
+        max_events: int = 20,
+        events: Events | None = None,
+        **reading: Any,
+    ) -> pd.DataFrame:
+        known = self._past(with_options(events, **reading))
+        read, links, past = self._read(with_options(queries, **reading), known)
+        asked, rivals = asked_frame(read, links), None
+        if rival is not None:
+            nodes, past = self._nodes("dst", one_each("rival", rival, len(links)), past)
+            asked, rivals = (
+                asked.assign(rival=past.table.schema.node_ids(nodes)),
+                torch.tensor(nodes),
+            )
+        found = counterfactuals(
+            self._model, past, self._preparation, links, rivals, max_events, self._device
+        )
+        return asked.join(found).rename_axis("query").reset_index()
+
+    def importance(
+        self, *, num_events: int = 300, events: Events | None = None, **reading: Any
+    ) -> pd.DataFrame:
+        past, since = (
+            self._past(with_options(events, **reading)),
+            self._manifest["fitted"]["training_end"],
+        )
+        return importance(self._model, past, since, self._device, self._snapshot, num_events)
 
     @cached_property
     def _preparation(self) -> Preparation:
@@ -240,6 +282,11 @@ class LinkRun(Run):
     @property
     def _is_directed(self) -> bool:
         return True
+
+    @property
+    def _snapshot(self) -> float | None:
+        """The length of the snapshots that the rows are gathered into."""
+        return None
 
     def _background(self, events: Events | None) -> Background:
         if events is None:

@@ -147,6 +147,39 @@ class Run:
         """What led to each prediction, by the run's own explainer or the one that is named."""
         raise NotImplementedError
 
+    def counterfactual(
+        self,
+        queries: Rows,
+        *,
+        rival: Any = None,
+        max_events: int = 20,
+        events: Events | None = None,
+        **reading: Any,
+    ) -> pd.DataFrame:
+        """For each query, the fewest `rows` found whose deletion turns the decision, or puts
+        `rival` (one id, or one for each query) ahead of its destination."""
+        raise _links_only("search for counterfactuals")
+
+    def importance(
+        self, *, num_events: int = 300, events: Events | None = None, **reading: Any
+    ) -> pd.DataFrame:
+        """The kinds of evidence and the columns that the model relies on, the most important
+        first, measured on `num_events` events after the training period."""
+        raise _links_only("rank its kinds of evidence")
+
+    def forecast(
+        self,
+        time: Any = None,
+        *,
+        level: float = 0.9,
+        events: Rows | None = None,
+        graph: Rows | None = None,
+        **reading: Any,
+    ) -> pd.DataFrame:
+        """Every node's coming steps, from the readings up to `time`, by default the last. From `low`
+        to `high` should hold `level` of the readings. `graph` replaces the run's graph."""
+        raise ConfigError("Only a run that was trained on readings can forecast")
+
     def __repr__(self) -> str:
         return (
             f"<Run of {type(self._model).__name__} on {self.config['data']['name']}: {self.path}>"

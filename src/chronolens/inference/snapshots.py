@@ -9,7 +9,7 @@ import torch
 from chronolens.data.events import EventTable
 from chronolens.data.file_history import FileHistory
 from chronolens.data.periods import Gathering
-from chronolens.data.readers.with_schema import QueryTable
+from chronolens.data.readers import QueryTable
 from chronolens.graph import Links
 from chronolens.inference.links import LinkRun
 from chronolens.inference.run import Events, Rows
@@ -24,6 +24,10 @@ class SnapshotRun(LinkRun):
     @property
     def _is_directed(self) -> bool:
         return self._gathering.directed
+
+    @property
+    def _snapshot(self) -> float | None:
+        return self._spec.period
 
     def _events(self, events: Events) -> EventTable:
         return self._gathering(super()._events(events))

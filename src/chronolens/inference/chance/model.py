@@ -19,7 +19,7 @@ from chronolens.io.cache import cached, code_digest
 from chronolens.io.clock import Clock
 
 MIN_HORIZONS, MIN_EVENTS = 3, 50  # in the history before a chance is asked for
-LEVEL_WEIGHTS = (1.0, 0.5, 0.25, 0.125)  # of the last complete horizons, latest first
+LEVEL_WEIGHTS = (1.0, 0.35, 0.12)  # of the last complete horizons, latest first
 LEVEL_DRAWS = 3000
 LEVEL_PRIOR = 5.0  # links' worth of trust in the network's own level
 CHUNK = 8192

@@ -14,12 +14,10 @@ from chronolens.inference.chance.moment import Moment
 from chronolens.inference.pace import Pace
 
 CUT_OFFS, DRAWS, LINKS_PER_INTERVAL = 32, 1000, 120
-WIDTH, EPOCHS, BATCH_SIZE, LEARNING_RATE = 48, 6, 512, 6e-3
+WIDTH, EPOCHS, BATCH_SIZE, LEARNING_RATE = 48, 4, 512, 1e-2
 MAX_LOG_HAZARD = 2.0  # a chance of 0.9994 within one interval
-FORGET = 0.33
-NOISE=0.0
-PRIOR=0.0
-LONG=0.0
+PRIOR = 8.0  # the pull of the weights towards 0, which fades as the history grows
+POWER = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +40,10 @@ class Examples:
             _at(Moment(ledger, time), edges, end, rng)
             for time in pace.all(list(cut_offs), "Sampling past pairs")
         ]
-        return cls(*(torch.from_numpy(np.concatenate(part)) for part in zip(*parts, strict=True)), int(ledger.occasions.searchsorted(ledger.count_before(end))))
+        return cls(
+            *(torch.from_numpy(np.concatenate(part)) for part in zip(*parts, strict=True)),
+            int(ledger.occasions.searchsorted(ledger.count_before(end))),
+        )
 
 
 def _at(
@@ -66,8 +67,8 @@ def _at(
 
     # Busy times and long intervals would otherwise drown the rest.
     each = np.arange(len(edges))
-    say = (each < complete) / np.sqrt(links[:-1] + 10)
-    say = say * np.exp(-(end - moment.time) / (end - ledger.time[0]) / FORGET)
+    say = (each < complete) / (links[:-1] + 10) ** POWER
+    say = say * np.exp((moment.time - end) / (end - ledger.time[0]))  # the latest matter most
     weight = (weight[:, None] * say).astype(np.float32)
     known = evidence(ledger, src, dst, np.full(len(src), moment.time))
     linked, waited = weight * (interval[:, None] == each), weight * (interval[:, None] > each)
@@ -96,7 +97,7 @@ class HazardNetwork(nn.Module):
     def forward(self, evidence: Tensor, met: Tensor) -> Tensor:
         """[N, K] log hazards."""
         inputs = (evidence - self.mean) * self.scale
-        hidden = self.layers(inputs + NOISE * torch.randn_like(inputs) if self.training else inputs)
+        hidden = self.layers(inputs)
         free = self.usual[met] + self.direct(inputs) + self.shared(hidden) + 0.3 * self.own(hidden)
         return MAX_LOG_HAZARD - nn.functional.softplus(MAX_LOG_HAZARD - free)
 
@@ -107,7 +108,7 @@ class HazardNetwork(nn.Module):
             network = cls(examples.evidence.shape[1], examples.linked.shape[1])
             network._start_from(examples)
             network._learn(examples, pace)
-        return network.requires_grad_(False).eval()
+        return network.requires_grad_(False)
 
     def save(self, path: Path) -> None:
         np.savez(path, **{name: value.numpy() for name, value in self.state_dict().items()})
@@ -119,7 +120,7 @@ class HazardNetwork(nn.Module):
         with torch.device("meta"):
             network = cls(len(state["mean"]), state["usual"].shape[1])
         network.load_state_dict(state, assign=True)
-        return network.requires_grad_(False).eval()
+        return network.requires_grad_(False)
 
     def _start_from(self, examples: Examples) -> None:
         self.mean = examples.evidence.mean(dim=0)
@@ -142,6 +143,7 @@ class HazardNetwork(nn.Module):
             log_chance = (-torch.expm1(-hazard)).log()
             loss = (examples.waited[rows] * hazard - examples.linked[rows] * log_chance).sum()
             optimizer.zero_grad()
-            (loss / unit + PRIOR / examples.occasions * sum(p.square().sum() for n, p in self.named_parameters() if 'weight' in n)).backward()
+            size = sum(p.square().sum() for p in self.parameters() if p.dim() == 2)
+            (loss / unit + PRIOR / examples.occasions * size).backward()
             nn.utils.clip_grad_norm_(self.parameters(), 5.0)
             optimizer.step()
