@@ -1,0 +1,134 @@
+"""How near a finished run's explanations come to a greedy search, and how its what-ifs do.
+
+    python -m benchmarks.explanations RUN [RUN ...] [--split val] [--links 100] [--what-if 50]
+
+Every explainer is measured on the same predicted links as the search, under true deletion.
+"""
+
+import argparse
+from time import process_time
+
+import numpy as np
+import torch
+
+import chronolens
+from benchmarks.markdown import print_table
+from chronolens.explain.events.case import Case
+from chronolens.explain.events.counterfactual import CLEAR, Search
+from chronolens.explain.events.faithfulness import ranks
+from chronolens.explain.events.falls import TOP, Falls
+from chronolens.explain.events.greedy import greedy
+from chronolens.explain.words.reasons import Reasons
+from chronolens.graph import Links, Queries
+from chronolens.graph.sets import distinct
+from chronolens.inference.counterfactual import counterfactuals
+from chronolens.inference.links import LinkRun
+
+EXPLAINERS = ("self", "pair_first", "recent")
+POOL = 4000  # true events, with their negatives, among which the predicted links are drawn
+MAX_EVENTS = 20
+CPU = torch.device("cpu")
+
+
+def shuffled(run: LinkRun, split: str) -> Links:
+    links = run._data.examples(split).links
+    return links[torch.randperm(len(links), generator=torch.Generator().manual_seed(0))[:POOL]]
+
+
+def falls(run: LinkRun, split: str, count: int, names: list[str]) -> list[list[object]]:
+    """fall@5, for any predicted links and for first-time ones."""
+    model, past, links = run._model, run._data.past, shuffled(run, split).flatten()
+    predicted = run._scorer(past).logits(links) > 0
+    first_time = ~past.history.between(links.src, links.dst, links.time, 1).real[:, 0]
+    rows = []
+    for group, mask in {"all": predicted, "first-time": predicted & first_time}.items():
+        some = links[mask][:count]
+        if not len(some):
+            continue
+        case = Case.of(model, past.history, some[some.time.argsort()], removal="delete")
+        after = greedy(case, torch.arange(len(some)), case.candidates, 5)[1][:, -1]
+        found, seconds = {"search": float((case.logit - after).mean())}, {}
+        for name in names:
+            start = process_time()
+            score = run._explainer(name)[1].score(case)
+            seconds[name] = (process_time() - start) / len(some)
+            result = Falls.of(case, ranks(score, case.real, case.noise(0)))
+            found[name] = float((result.full - result.after[:, TOP.index(5)]).mean())
+        own, rule, search = found[names[0]], found["pair_first"], found["search"]
+        shares = f"{own / search:.1%}", f"{(own - rule) / (search - rule):.0%}"
+        cells = [f"{fall:.2f}" for fall in found.values()]
+        rows.append([group, len(some), *cells, *shares, f"{1000 * seconds[names[0]]:.1f}"])
+    return rows
+
+
+def with_runner_up(run: LinkRun, split: str, count: int) -> Links:
+    """[Q, 2] the model's first and second choice for the sources of some true events."""
+    table, true = run._data.table, shuffled(run, split)[:count, 0]
+    true, nodes = true[true.time.argsort()], torch.from_numpy(np.unique(table.dst))
+    logit = run._scorer(run._data.past).score_all(true.src, true.time, nodes)
+    best = nodes[logit.masked_fill(nodes == true.src[:, None], -torch.inf).topk(2).indices]
+    return Links(true.src[:, None].expand(-1, 2), best, true.time[:, None].expand(-1, 2))
+
+
+def plain_greedy(run: LinkRun, contest: Links) -> int | None:
+    """The size of the set that it finds by trying every candidate at every step."""
+    search, deleted = Search(run._model, run._data.past, contest, CPU), torch.zeros(1, 0).long()
+    while deleted.shape[1] < MAX_EVENTS:
+        history = search.past.history.without(deleted.expand(2, -1))
+        pool = run._model.candidates(Queries.separate(contest.flatten()), history)
+        pool = distinct(pool.view(1, -1))[0]
+        pool = pool[(pool >= 0) & ~torch.isin(pool, deleted)]
+        if not len(pool):
+            break
+        tried = torch.cat([deleted.expand(len(pool), -1), pool[:, None]], dim=1)
+        lead, best = (-search.logits(tried, torch.zeros_like(pool)).diff()[:, 0]).min(0)
+        deleted = tried[best, None]
+        if lead < -CLEAR:
+            return deleted.shape[1]
+    return None
+
+
+def what_if(run: LinkRun, split: str, count: int) -> list[object]:
+    """Against the runner-up, one query a call; and the reasons for many links."""
+    contests, past = with_runner_up(run, split, count), run._data.past
+    start, sizes = process_time(), []
+    for contest in (contests[query : query + 1] for query in range(len(contests))):
+        asked = contest[:, 0], contest.dst[:, 1], MAX_EVENTS, CPU
+        answer = counterfactuals(run._model, past, run._preparation, *asked).iloc[0]
+        sizes.append(len(answer["rows"]) if answer["found"] else None)
+    seconds = (process_time() - start) / len(contests)
+    plain = [plain_greedy(run, contests[query : query + 1]) for query in range(len(contests))]
+    both = np.array([pair for pair in zip(sizes, plain, strict=True) if None not in pair])
+    found = [f"{np.mean([size is not None for size in of]):.0%}" for of in (sizes, plain)]
+    links, start = shuffled(run, split)[:1000, 0], process_time()
+    Reasons(run._model, past, links).texts()
+    text_seconds = (process_time() - start) / len(links)
+    means = both.mean(0)
+    return [*found, *(f"{m:.2f}" for m in means), f"{seconds:.2f}", f"{1000 * text_seconds:.1f}"]
+
+
+@torch.no_grad()
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runs", nargs="+")
+    parser.add_argument("--split", choices=["val", "test"], default="test")
+    parser.add_argument("--links", type=int, default=50, help="of each group; 0 for none")
+    parser.add_argument("--what-if", type=int, default=20, help="queries; 0 for none")
+    parser.add_argument("--also", nargs="+", default=[], metavar="EXPLAINER")
+    args = parser.parse_args()
+    names, of_falls, of_what_if = [*EXPLAINERS, *args.also], [], []
+    for path in args.runs:
+        run = chronolens.load(path)
+        assert isinstance(run, LinkRun)
+        label = [f"`{run.config[group]['name']}`" for group in ("model", "data")]
+        of_falls += [[*label, *row] for row in falls(run, args.split, args.links, names)]
+        if args.what_if:
+            of_what_if.append([*label, *what_if(run, args.split, args.what_if)])
+    shares = "Share of search", "Gap closed", "ms a link"
+    print_table(["Model", "Data", "Pairs", "Links", "search", *names, *shares], of_falls)
+    sizes = "Mean size", "Greedy's", "s a query", "ms a text"
+    print_table(["Model", "Data", "Found", "By greedy", *sizes], of_what_if)
+
+
+if __name__ == "__main__":
+    main()
