@@ -18,12 +18,13 @@ from chronolens.data.readers import EventFile
 from chronolens.errors import ConfigError
 from chronolens.graph import Output
 from chronolens.models.base import LinkModel
-from chronolens.models.rules import PopularAndUnmet, Recency, SharedPartners
+from chronolens.models.rules import BestRule, PopularAndUnmet, Recency, SharedPartners
 from chronolens.tasks.links import ranking, rivals
 from chronolens.tasks.links.module import LinkPrediction
 from chronolens.tasks.links.race import Race
 from chronolens.tasks.links.ranking import rank
 from chronolens.tasks.links.rivals import Rivals
+from tests.pretend_gpu import GPU, PretendGPU
 from tests.small import SMALL_PLANTED, metrics_of
 
 NODES = 30
@@ -100,6 +101,16 @@ def test_ranks_are_those_of_tgbs_evaluator_in_chunks_of_any_size(loops, monkeypa
     assert found.shortlisted.bool().equal(SCORES[contests.links.src, contests.links.dst] > 0)
     monkeypatch.setattr(ranking, "MAX_ROWS", 7)
     assert rank(Table(), contests, data.past.history).overall.equal(found.overall)
+
+
+@pytest.mark.parametrize("kind", [PopularAndUnmet, SharedPartners])
+def test_ranking_keeps_to_the_historys_device(kind):
+    data = loaded(events())
+    contests, rule = data.evaluation.contests(data.scored("test")[:6]), kind(data.spec, 5.0)
+    with PretendGPU():
+        found = rank(rule, contests, data.past.history.to(GPU))
+        assert found.overall.is_cpu
+    assert found.overall.equal(rank(rule, contests, data.past.history).overall)
 
 
 def test_long_work_says_how_far_it_is(monkeypatch, capsys):
@@ -192,6 +203,9 @@ def test_each_kind_of_graph_gets_its_rule_and_the_choice_is_cached(monkeypatch):
     closing = loaded(pd.DataFrame(pairs, columns=["src", "dst"]).assign(time=range(len(pairs))))
     chosen = Rivals.of(closing)
     assert isinstance(chosen.best_for_first_time, SharedPartners)
+    task, _ = run_test(BestRule(closing.spec), closing)  # one's own Trainer runs the stage too
+    assert task.model.choice.rule(closing.spec).half_life == chosen.best.half_life
+    assert task.results["lead/rank/mrr"] == 0 < task.results["rule/rank/mrr"]
     monkeypatch.setattr(rivals, "is_first_time", None)
     np.testing.assert_array_equal(Rivals.of(closing).overall, chosen.overall)
 

@@ -102,7 +102,7 @@ class Evaluation:
         arrays = [part.numpy() for part in (stream.src, stream.dst, stream.time, self.destinations)]
         arrays += [np.array([len(self.table), self.data.predicts_self_loops])]
         for array in [*arrays, *(vars(self.rival_lists).values() if self.rival_lists else ())]:
-            digest.update(np.ascontiguousarray(array))
+            digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
     def frame(self, examples: Examples) -> pd.DataFrame:

@@ -50,7 +50,7 @@ class SplitStream(TemporalData):
         NoEffect(
             "protocol.split_by",
             "data.split gives a column or two times, not shares",
-            when=lambda options: np.shape(options.get("data.split")) != (3,),
+            when=lambda options: np.shape(options["data.split"]) != (3,),
         ),
         NoEffect(
             "protocol.negatives_from protocol.check_negatives",

@@ -29,8 +29,8 @@ def meetings(
     if is_hub.any():
         hub = is_hub.nonzero()
         hub, other, when = torch.broadcast_tensors(hub, destinations, time[hub])
-        for ends in ((src[hub], other), (other, src[hub])):
-            last = index.of_pair(*ends, when, 1).squeeze(-1)
+        for u, v in ((src[hub], other), (other, src[hub])):
+            last = index.of_pair(u, v, when, 1).squeeze(-1)
             row, partner, event = (
                 torch.cat([listed, more[last >= 0]])
                 for listed, more in ((row, hub), (partner, other), (event, last))

@@ -11,6 +11,7 @@ import pyarrow as pa
 from chronolens.data.contests import RivalLists
 from chronolens.data.events import EventTable
 from chronolens.data.readers.event_file import JodieFile
+from chronolens.data.readers.keys import Columns
 from chronolens.data.readers.reader import reading_code
 from chronolens.data.readers.tgb_pickle import read_lists
 from chronolens.errors import DataError, require
@@ -95,7 +96,7 @@ class TgbFile(JodieFile):
         numbers: np.ndarray = ids + is_item * (ids[~is_item].max() + 1)
         return numbers
 
-    def _given_columns(self) -> dict[str, str | int | None]:
+    def _given_columns(self) -> dict[str, Columns]:
         if self._set in TIME_FIRST:
             return {"time": 0, "src": 1, "dst": 2}
         return super()._given_columns()

@@ -2,7 +2,9 @@
 
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import torch
+from scipy.linalg.lapack import dtbtrs
 from torch import Tensor
 
 from chronolens.graph import History
@@ -49,16 +51,18 @@ def levels(index: Index, half_life: float | None = None) -> Levels:
 
 
 def _log_counts(index: Index, half_life: float) -> Tensor:
-    """A scan that doubles its reach in each pass, and never crosses from one node to another."""
-    node, event = index.received.keys >> EVENT_BITS, index.received.keys & EVENT_MASK
-    time = index.stream.time.take(event) / half_life
-    count, reach = torch.ones_like(time), 1
-    while (same := node[reach:] == node[:-reach]).any():
-        count[reach:] += (
-            (time[:-reach] - time[reach:]).mul_(same).exp2_().mul_(same).mul_(count[:-reach])
-        )
-        reach *= 2
-    return torch.empty_like(time).scatter_(0, event, count.log2_().add_(time))
+    """Along a node's arrivals, count[i] - decay[i] x count[i - 1] = 1. That is a bidiagonal system,
+    which LAPACK solves in one pass."""
+    keys = index.received.keys.cpu()
+    event = keys & EVENT_MASK
+    time = index.stream.time.cpu().take(event).div_(half_life)
+    bands = time.new_zeros(len(time), 2)  # the diagonal of ones is implied
+    bands[:-1, 1] = (
+        time.diff().neg_().exp2_().neg_().masked_fill_((keys >> EVENT_BITS).diff() > 0, 0)
+    )
+    count, _ = dtbtrs(bands.numpy().T, np.ones(len(time)), uplo="L", diag="U", overwrite_b=True)
+    level = torch.from_numpy(count).log2_().add_(time)
+    return time.scatter_(0, event, level).to(index.stream.time.device)
 
 
 def last_arrivals(history: History, node: Tensor, time: Tensor) -> Tensor:

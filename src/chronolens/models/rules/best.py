@@ -31,7 +31,7 @@ class Choice(nn.Module):
         self.register_buffer("half_life", torch.tensor(rule.half_life or 0, dtype=torch.float64))
 
     def rule(self, spec: DataSpec) -> Rule:
-        kind = KINDS[int(self.kind)]
+        kind: type[Rule] = KINDS[int(self.kind)]
         return kind(spec, float(self.half_life)) if issubclass(kind, Popularity) else Recency(spec)
 
 

@@ -97,4 +97,4 @@ def _cell(figure: Any) -> str:
     size = abs(figure.mean) if math.isfinite(figure.mean) else 0
     style = ",.0f" if size >= 1000 else ".1f" if size >= 100 else ".2f" if size >= 10 else ".4f"
     mean = format(figure.mean, style)
-    return f"{mean} ± {figure.spread:{style}}" if figure.spread else mean
+    return f"{mean} ± {figure.spread:{style}}" if (figure.spread or 0) > 1e-12 * size else mean

@@ -1,6 +1,7 @@
 """The tables of a comparison, and the warnings that go with them."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from chronolens.report.compare.bootstrap import RESAMPLES, differences
@@ -16,7 +17,7 @@ _ALSO_SHOWN = (
 )
 _LEADS = ("rank/mrr", "rank/first_time/hits@10", "ap")
 _MEASURES = (
-    *("fall@5", "flipped@5", "first_time/fall@5", "num_links"),
+    *("fall@5", "flipped@5", "first_time/fall@5", "beside_search/fall@5"),
     *("fidelity@0.2", "best_fidelity", "best_sparsity", "aufsc"),
     *("agreement@0.2", "change@0.1", "precision", "stability"),
 )
@@ -65,7 +66,9 @@ def _leads(trials: list[Trial]) -> ResultTable:
     rows = []
     for trial in trials:
         for name in dict.fromkeys([trial.metric, *_LEADS]):
-            for setting in trial.settings:
+            for whole in trial.settings:
+                runs = [run for run in whole.runs if f"lead/{name}" in run.metrics]
+                setting = replace(whole, runs=runs)  # a folder of format 1 has no rule
                 ends = [setting.estimate(f"lead/{name}/{end}") for end in ("low", "high")]
                 if not (ends[0] and ends[1]):
                     continue
@@ -77,7 +80,7 @@ def _leads(trials: list[Trial]) -> ResultTable:
                 which = "first_time_events" if "first_time" in name else "events"
                 ranked = setting.estimate(f"ranked/{which}") if name[:5] == "rank/" else None
                 more = {"is": _verdict(low, high), "ranked": ranked and round(ranked.mean)}
-                rows.append((trial.labels | {"figure": name} | setting.named, found | more))
+                rows.append((trial.labels | {"figure": name} | whole.named, found | more))
     note = (
         "Each model less the best simple rule, on the same events, with a paired 95% interval. "
         "Its ends are means over the seeds."
@@ -114,7 +117,7 @@ def _explainers(trials: list[Trial]) -> ResultTable:
     rows = [
         (
             trial.labels | setting.labels | one.labels,
-            {measure: one.estimate(measure) for measure in _MEASURES}
+            {measure: _measured(one, measure) for measure in _MEASURES}
             | {"ms per query": _scaled(one, "seconds_per_query", 1e3)},
         )
         for trial in trials
@@ -123,8 +126,16 @@ def _explainers(trials: list[Trial]) -> ResultTable:
     ]
     note = f"{_SPREAD} Compare explainers on one model, beside the controls."
     if any(labels["explainer"] == "search" for labels, _ in rows):
-        note += " search is the ceiling, on fewer links."
+        note += " search is the ceiling, on the few links of the column beside_search."
     return ResultTable("explainers", "Explainers", note, rows)
+
+
+def _measured(one: Explained, measure: str) -> Estimate | None:
+    """The search has a small sample of its own, so it stands only beside figures on that one."""
+    if one.labels["explainer"] != "search":
+        return one.estimate(measure)
+    prefix, _, name = measure.partition("/")
+    return one.estimate(name) if prefix == "beside_search" else None
 
 
 def _speed(trials: list[Trial]) -> ResultTable:
@@ -177,6 +188,7 @@ def _side_by_side(trials: list[Trial]) -> list[ResultTable]:
                 (setting.labels | one.labels, _scaled(one, measure, factor))
                 for setting in trial.settings
                 for one in setting.explainers
+                if one.labels["explainer"] != "search"
             ],
         )
 

@@ -2,5 +2,6 @@
 
 # A task finds a model's stages among those that are imported.
 from chronolens.tasks.links.confounders import Confounders
+from chronolens.tasks.links.rivals import ChooseRule
 
-__all__ = ["Confounders"]
+__all__ = ["ChooseRule", "Confounders"]

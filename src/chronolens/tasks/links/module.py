@@ -13,10 +13,13 @@ from chronolens.data.protocol import BLOCK
 from chronolens.io.terminal import say
 from chronolens.metrics import AveragePrecision, RocAuc
 from chronolens.models.base import LinkModel
+from chronolens.models.rules import Rule
 from chronolens.tasks.base import Task
 from chronolens.tasks.links.ranking import Ranks, rank
 from chronolens.tasks.links.rivals import Rivals
 from chronolens.tasks.links.scorecard import Scorecard
+
+NUM_RIVALS = 3  # two rules and the control rank each sample too
 
 
 class LinkPrediction(Task):
@@ -108,10 +111,11 @@ class LinkPrediction(Task):
 
     def _contests(self, part: str, at_most: int | None) -> Contests:
         evaluation, protocol = self.data.evaluation, self.data.protocol
+        per_pair = 1 / self.model.pairs_per_second + NUM_RIVALS / Rule.pairs_per_second
         count = queries_to_rank(
             part,
             protocol,
-            seconds_each=len(evaluation.destinations) / self.model.pairs_per_second,
+            seconds_each=len(evaluation.destinations) * per_pair,
             num_events=len(self.data.table),
             is_monitored="ranks" in self.model.traits,
         )

@@ -98,7 +98,7 @@ def _among_all(
         column = columns_of(node, destinations)
         side[row[column >= 0], column[column >= 0]] = -1
 
-    after = torch.searchsorted(index.stream.time, links.time, right=True)
+    after = torch.searchsorted(index.stream.time, links.time.contiguous(), right=True)
     row, event = events_of(index, links.src, index.count_before(links.time), after)
     outgoing = index.stream.src[event] == links.src[row]
     rule_out(row[outgoing], index.stream.dst[event[outgoing]])  # the true destination, too

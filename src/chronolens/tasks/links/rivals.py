@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from chronolens import graph
 from chronolens.data.contests import Contests
@@ -85,6 +85,10 @@ class Rivals:
 class ChooseRule(Stage):
     """Makes `model=rule` the rule with the best validation MRR."""
 
+    @classmethod
+    def suiting(cls, module: nn.Module) -> Self | None:
+        return cls() if isinstance(module, Choice) else None
+
     def __call__(self, data: LinkData) -> dict[str, Tensor]:
         return Choice(Rivals.of(data).best).state_dict()
 
@@ -131,5 +135,5 @@ def _compete(candidates: list[Rule], data: LinkData, drawn: np.ndarray, count: i
 def _key(data: LinkData, positions: np.ndarray) -> Sequence[object]:
     spec = {name: asdict(data.spec)[name] for name in ("num_nodes", "tick", "span", "mean_gap")}
     code = code_digest(graph, rules, EdgeBank, rank, Race, Rivals, data.evaluation)
-    events = hashlib.sha256(np.ascontiguousarray(positions)).hexdigest()
+    events = hashlib.sha256(positions.tobytes()).hexdigest()
     return ["rules", code, data.evaluation.digest, events, spec]
