@@ -58,7 +58,7 @@ class Guard:
         if torch.broadcast_shapes(node.shape, asked.shape) != node.shape:
             return []
         ends, time, pair = self.queries.node, self.queries.time, self.queries.pair
-        layouts = [slice(None), pair[:, 0], pair[:, 1], pair]
+        layouts: list[slice | Tensor] = [slice(None), pair[:, 0], pair[:, 1], pair]
         return [time[layout] for layout in layouts if node.equal(ends[layout])]
 
 

@@ -44,7 +44,7 @@ class Falls:
     def measures(self, groups: dict[str, Tensor], weight: Tensor) -> dict[str, Tensor]:
         """For each of the [B, Q] weightings, the means over each mask of `groups` that holds a
         query. Its key is the prefix of its measures."""
-        found = {}
+        found: dict[str, Tensor] = {}
         values = {"fall": self.full[:, None] - self.after, "flipped": self.after <= 0}
         for prefix, mask in groups.items():
             share = weight.double() * mask

@@ -59,8 +59,8 @@ class Ages:
             number = np.format_float_positional(length, digits, fractional=False, trim="-")
             unit = "second" if self.clock.in_seconds else "time unit"
             return counted(int(number), unit) if number.isdigit() else f"{number} {unit}s"
-        unit = next((name for name, size in reversed(_UNITS.items()) if length >= 2 * size), None)
-        return counted(math.floor(length / _UNITS[unit or "second"]), unit or "second")
+        unit = ["second", *(name for name, size in _UNITS.items() if length >= 2 * size)][-1]
+        return counted(math.floor(length / _UNITS[unit]), unit)
 
 
 def counted(count: int, noun: str) -> str:
