@@ -14,6 +14,7 @@ SIZES = (10, 20, 50, 100, 200, 500, 1000, 2000)
 EVENTS_PER_SECOND = 5000  # ranking may take a second for each so many events of the stream,
 MAX_SECONDS = 60  # but no more than this,
 PATIENCE = 180  # unless the sample would be too small to say anything
+TRIFLE = 3  # seconds that a hundred validation events may take in any run
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +61,7 @@ def queries_to_rank(
     count = largest(allowed / 5, 1000)
     if is_monitored:  # it chooses the checkpoint, so it cannot be left out
         return max(count, largest(PATIENCE / 5, 200), SIZES[0])
+    count = max(count, largest(TRIFLE, 100))
     if isinstance(protocol.rank_queries, int):
         return min(count, protocol.rank_queries)
     return count if count >= 100 else 0

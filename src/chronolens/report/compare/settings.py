@@ -9,7 +9,6 @@ import numpy as np
 
 from chronolens.errors import require
 from chronolens.metrics import higher_is_better
-from chronolens.report.compare.options import INCIDENTAL as INCIDENTAL
 from chronolens.report.compare.options import Labels, grouped, options_of, telling_keys
 from chronolens.report.compare.result import Result, on_one_validation_sample
 
