@@ -7,10 +7,12 @@ import argparse
 import os
 import resource
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,25 +32,27 @@ def write_events(path: Path, num_events: int, num_nodes: int) -> None:
     csv.write_csv(pa.table(columns | {"amount": rng.random(num_events).round(2)}), path)
 
 
-def measure(path: Path, num_events: int, num_nodes: int) -> None:
-    def timed(label: str, function, *arguments):  # noqa: ANN001, ANN002, ANN202
-        wall, cpu = time.perf_counter(), time.process_time()
-        result = function(*arguments)
-        print(
-            f"{label:<32}{time.perf_counter() - wall:8.3f} s{time.process_time() - cpu:8.3f} s of CPU"
-        )
-        return result
+def timed(label: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    wall, cpu = time.perf_counter(), time.process_time()
+    result = function(*arguments)
+    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    print(f"{label:<32}{wall:8.3f} s{cpu:8.3f} s of CPU")
+    return result
 
+
+def measure(path: Path, num_events: int, num_nodes: int) -> None:
     reader = EventFile(path, features="amount", ids="tidy")
     timed("First reading, with checks", reader.read)
     print(f"{'Peak memory':<32}{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:8.2f} GB")
     events = timed("Again, from the cache", reader.read)
     rng = np.random.default_rng(1)
-    for day in ("first", "second"):  # the first also builds the hash table of ids
+    for day in ("first", "second"):
         src, dst = rng.integers(0, num_nodes * 1.01, (2, 1000))
         times = START + num_events + rng.integers(-500, 500, 1000)
         rows = pd.DataFrame({"src": src, "dst": dst, "time": times, "amount": 1.0})
         events = timed(f"Adding 1,000 rows, {day} time", append_events, events, rows)
+    for _ in range(10):  # until the ids are hashed
+        events.schema.lookup(["7"])
     timed("Looking up one id", events.schema.lookup, ["7"])
 
 

@@ -1,10 +1,10 @@
 """Which spellings are one id, and finding ids under those rules."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, Self, TypeAlias
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,6 +14,7 @@ from chronolens.io.cells import Cells
 #: "loose": also those that differ in letter case, leading zeros or repeated spaces.
 Spelling: TypeAlias = Literal["exact", "tidy", "loose"]
 
+_SCANS_PER_HASHING = 8  # building the hash table costs about as much as this many scans
 _MAY_CHANGE = {"tidy": r"[^ -~]|^ | $|\.0$", "loose": r"[^ -~]|^[ 0]| $|  |\.0+$"}
 _STEPS = {
     "tidy": (
@@ -29,6 +30,8 @@ _STEPS = {
 def spelling_keys(ids: pa.Array, spelling: Spelling) -> pa.Array:
     """Texts that are equal where the ids are one."""
     if spelling == "exact":
+        return ids
+    if spelling == "tidy" and pc.all(pc.ascii_is_alnum(ids)).as_py():  # much faster than a pattern
         return ids
     may_change = pc.match_substring_regex(ids, _MAY_CHANGE[spelling]).fill_null(False)
     if pc.any(may_change).as_py():
@@ -86,25 +89,37 @@ class CodedIds:
 
 
 class IdIndex:
-    """A hash table of ids by side: a look-up costs only as much as the ids that it asks for."""
+    """Finds ids by side. The first look-ups scan all ids, and later ones use a hash table."""
 
     def __init__(self, ids: pa.Array, is_item: np.ndarray, spelling: Spelling) -> None:
-        keys = spelling_keys(ids, spelling).to_numpy(zero_copy_only=False)
-        self._spelling = spelling
-        self._sides = []
-        for side in (False, True):
-            nodes = np.flatnonzero(is_item == side)
-            index = pd.Index(keys[nodes], dtype=object)
-            if not index.is_unique:
-                is_first = ~index.duplicated()
-                index, nodes = index[is_first], nodes[is_first]
-            self._sides.append((index, np.append(nodes, -1)))
+        keys = spelling_keys(ids, spelling)
+        self._spelling, self._scans = spelling, 0
+        self._nodes = [np.flatnonzero(is_item == side) for side in (False, True)]
+        self._keys = [
+            keys.take(nodes) if is_item.any() else keys[: len(nodes)] for nodes in self._nodes
+        ]
 
     def find(self, ids: pa.Array, is_item: np.ndarray) -> np.ndarray:
         """Each id's position, or -1."""
-        keys = spelling_keys(ids, self._spelling).to_numpy(zero_copy_only=False)
-        found = np.empty(len(keys), np.int64)
-        for side, (index, nodes) in enumerate(self._sides):
-            asked = pd.Index(keys[is_item == side], dtype=object)
-            found[is_item == side] = nodes[index.get_indexer(asked)]
+        keys, found = spelling_keys(ids, self._spelling), np.full(len(ids), -1)
+        self._scans += 1
+        for side, nodes in enumerate(self._nodes):
+            if len(nodes) and len(rows := np.flatnonzero(is_item == side)):
+                look_up = self._scanned if self._scans <= _SCANS_PER_HASHING else self._hashed
+                place = look_up(side, keys.take(rows))
+                found[rows] = np.where(place >= 0, nodes[place], -1)
         return found
+
+    def _scanned(self, side: int, keys: pa.Array) -> np.ndarray:
+        codes, distinct = factorize(keys)
+        asked = positions_in(distinct, self._keys[side])
+        place = np.full(len(distinct), -1)
+        place[asked[asked >= 0]] = np.flatnonzero(asked >= 0)
+        return place[codes]
+
+    def _hashed(self, side: int, keys: pa.Array) -> np.ndarray:
+        return np.array([self._tables[side].get(key, -1) for key in keys.to_pylist()])
+
+    @cached_property
+    def _tables(self) -> list[dict[str, int]]:
+        return [dict(zip(keys.to_pylist(), range(len(keys)), strict=True)) for keys in self._keys]

@@ -43,8 +43,9 @@ def test_appending_equals_reading_all_rows_at_once(bipartite):
 def test_two_continuations_of_one_history_stay_apart():
     schema = EventFile(pd.DataFrame({"src": ["a"], "dst": ["b"], "time": [1]})).read().schema
     (_, left), (_, right) = schema.lookup(["c"]), schema.lookup(["d"])
-    assert left.lookup(["d", "c", "a"])[0].tolist() == [3, 2, 0]
-    assert right.lookup(["d", "c", "a"])[0].tolist() == [2, 3, 0]
+    for _ in range(10):  # by scanning at first, then by hashing
+        assert left.lookup(["d", "c", "a"])[0].tolist() == [3, 2, 0]
+        assert right.lookup(["d", "c", "a"])[0].tolist() == [2, 3, 0]
 
 
 def test_rows_that_are_added_twice_get_a_warning():

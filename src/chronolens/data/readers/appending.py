@@ -2,6 +2,8 @@
 
 import hashlib
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,8 @@ import pyarrow as pa
 
 from chronolens.data.events import EventTable
 from chronolens.io.cells import as_cells, is_numeric
+
+_ARRAYS = ("src", "dst", "time", "row", "features")
 
 
 def joined(first: EventTable, later: Sequence[EventTable]) -> EventTable:
@@ -26,12 +30,18 @@ def joined(first: EventTable, later: Sequence[EventTable]) -> EventTable:
     start = int(place[0])  # usually near the end, so that little is moved
     tail = np.insert(np.arange(len(first) - start), place - start, order + len(first) - start)
 
-    def merged(old: np.ndarray, new: list[np.ndarray]) -> np.ndarray:
+    def merged(field: str) -> np.ndarray:
+        old, *new = (getattr(table, field) for table in tables)
+        if field == "row":
+            new = [rows + offset for rows, offset in zip(new, offsets, strict=False)]
         result = np.empty((len(old) + len(time), *old.shape[1:]), old.dtype)
         result[:start] = old[:start]
         np.concatenate([old[start:], *new]).take(tail, axis=0, out=result[start:], mode="clip")
         return result
 
+    # The time goes into touching fresh memory, which threads can share.
+    with ThreadPoolExecutor(len(_ARRAYS)) as pool:
+        arrays: dict[str, Any] = dict(zip(_ARRAYS, pool.map(merged, _ARRAYS), strict=True))
     written = _written_times(tables)
     if written:
         rest = pa.concat_arrays([written[0][start:], *written[1:]]).take(tail)
@@ -43,11 +53,7 @@ def joined(first: EventTable, later: Sequence[EventTable]) -> EventTable:
         name=first.name,
         digest=hashlib.sha256("".join(table.digest for table in tables).encode()).hexdigest(),
         schema=schema,
-        src=merged(first.src, [table.src for table in later]),
-        dst=merged(first.dst, [table.dst for table in later]),
-        time=merged(first.time, [table.time for table in later]),
-        row=merged(first.row, [t.row + n for t, n in zip(later, offsets, strict=False)]),
-        features=merged(first.features, [table.features for table in later]),
+        **arrays,
         node_features=schema.node_features,
         written_time=pa.concat_arrays([written[0][:start], rest]) if written else None,
         notes=first.notes,
