@@ -223,6 +223,8 @@ def test_rankings_on_different_samples_are_compared_on_the_events_that_they_shar
     leads = found["leads"][["model", "is", "ranked"]].to_numpy().tolist()
     assert leads == [["fast", "unclear", 400], ["slow", "higher", 100]]
     assert "different samples of the test events (from 100 to 400)" in capsys.readouterr().err
+    (axes,) = next(figures_of(trials(tmp_path)))[1].axes
+    assert axes.get_yticklabels()[1].get_text() == "slow (on 100 events)"
 
 
 def test_seeds_that_ranked_other_samples_are_not_pooled(tmp_path):

@@ -72,7 +72,7 @@ def _accuracy(trials: list[Trial]) -> Figure:
         for row, setting in enumerate(shown):
             (mean,), (spread,) = _unzipped([setting.estimate(key)])
             axes.errorbar(mean, row, xerr=spread, fmt="o", color=CHOSEN if setting is best else INK)
-        axes.set_yticks(range(len(shown)), [_wrapped(described(one.named), 60) for one in shown])
+        axes.set_yticks(range(len(shown)), [_wrapped(_row_name(trial, one), 60) for one in shown])
         for who in ("control", "rule"):
             if rival := trial.rival(f"{who}/{trial.metric}"):
                 axes.axvline(rival.mean, color=MUTED, linestyle=_DASHES[who])
@@ -83,6 +83,14 @@ def _accuracy(trials: list[Trial]) -> Figure:
     lines = "Dotted: the control. " + "Dashed: the best rule. " * ruled
     _caption(figure, f"Red: the best on validation. {lines}Bars: one sd over seeds.")
     return figure
+
+
+def _row_name(trial: Trial, setting: Setting) -> str:
+    """With its sample's size, where the points beside it are on other samples."""
+    sizes = {run.num_ranked("test") for run in trial.runs}
+    if len(sizes) < 2 or not trial.metric.startswith("rank/"):
+        return described(setting.named)
+    return f"{described(setting.named)} (on {setting.runs[0].num_ranked('test'):,} events)"
 
 
 def _heat_maps(points: list[Point], pair: list[str], split: str) -> Figure:

@@ -89,6 +89,8 @@ def _leads(trials: list[Trial]) -> ResultTable:
 
 
 def _verdict(low: float, high: float) -> str:
+    if low == high == 0:
+        return "same"
     return "higher" if low > 0 else "lower" if high < 0 else "unclear"
 
 
