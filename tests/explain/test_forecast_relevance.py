@@ -51,6 +51,9 @@ def case_on(dense, directed, device="cpu", **options):
     model = GCNGRU(spec, WINDOW, 5, 8, **{"context": True} | options).double().eval()
     if model.uses_calendar:
         model.head.correction.reset_parameters()
+        model.head.linear.reset_parameters()
+        model.head.rule_weight.normal_(std=0.1)
+        model.head.trust.fill_(0.7)
     return InputCase(model.to(device), signal_on(dense, directed).to(device), TARGETS.to(device))
 
 

@@ -55,10 +55,12 @@ class Units:
         return output.float() * self.deviation[self.target] + self.mean[self.target]
 
     def floored(self, values: Tensor) -> Tensor:
-        """A value within rounding of the floor is on it."""
+        """A value within a hundredth of a deviation of the floor is on it."""
         if self.floor is None:
             return values
-        return values.masked_fill(values < self.floor + 1e-6 * self.mean[self.target], self.floor)
+        return values.masked_fill(
+            values < self.floor + self.deviation[self.target] / 100, self.floor
+        )
 
     def restored(self, output: Tensor) -> Tensor:
         """Scaled forecasts in the data's units."""

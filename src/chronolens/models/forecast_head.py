@@ -12,6 +12,7 @@ from chronolens.graph.window import Window
 
 NODE_WIDTH, NODE_DROPOUT = 16, 0.2
 TAIL = 0.05  # the share of readings that training leaves beyond each end of the band
+LEAST_TRUST = 0.01  # above 0, so that validation still tells one epoch from another
 _MAX_LAGGED, _LEVELS, _LEAST_REACH = 1024, 1000, 1e-3
 
 
@@ -21,6 +22,8 @@ class Forecast(NamedTuple):
     value: Tensor  # the median
     below: Tensor  # how far the band reaches under it, before `Calibration`
     above: Tensor
+    rule: Tensor  # the value is this plus the correction, as far as that is trusted
+    correction: Tensor
 
 
 def num_lagged(spec: DataSpec, window: int) -> int:
@@ -58,9 +61,15 @@ class Calibration(nn.Module):
 
 
 class ForecastHead(nn.Module):
-    """A linear forecast from the `plain_inputs`, plus the correction of an MLP that also reads a
-    learned vector for the node and its embedding. The correction starts at zero."""
+    """A fixed linear rule on the `plain_inputs`, plus a learned correction that starts at zero.
 
+    The correction is linear in the same inputs, plus an MLP that also reads a learned vector for
+    the node, and its embedding. Outside training it counts `trust` times, as validation sets it.
+    """
+
+    rule_weight: Tensor
+    rule_bias: Tensor
+    trust: Tensor
     is_started: Tensor
 
     def __init__(self, spec: DataSpec, window: int, width: int, hidden: int) -> None:
@@ -73,16 +82,18 @@ class ForecastHead(nn.Module):
         self.linear = nn.Linear(lagged + spec.num_known, steps)
         self.first, self.second = nn.Linear(sum(self.parts), hidden), nn.Linear(hidden, hidden)
         self.correction, self.reach = nn.Linear(hidden, steps), nn.Linear(hidden, 2 * steps)
-        nn.init.zeros_(self.correction.weight)
-        nn.init.zeros_(self.correction.bias)
+        for weight in (*self.linear.parameters(), *self.correction.parameters()):
+            nn.init.zeros_(weight)
+        self.register_buffer("rule_weight", torch.zeros_like(self.linear.weight))
+        self.register_buffer("rule_bias", torch.zeros(steps))
+        self.register_buffer("trust", torch.tensor(1.0))
         self.calibration = Calibration(steps)
         self.register_buffer("is_started", torch.tensor(False))
 
-    @torch.no_grad()
     def start_from(self, weight: Tensor, bias: Tensor) -> None:
         """Makes the untrained model forecast as a linear rule does."""
-        self.linear.weight.copy_(weight)
-        self.linear.bias.copy_(bias)
+        self.rule_weight.copy_(weight)
+        self.rule_bias.copy_(bias)
         self.is_started.fill_(True)
 
     def joined(self, window: Window, inputs: Tensor, embeddings: Tensor) -> Tensor:
@@ -96,5 +107,9 @@ class ForecastHead(nn.Module):
 
     def forward(self, x: Tensor) -> Forecast:
         hidden = self.second(self.first(x).relu()).relu()
-        value = self.linear(x[:, : self.linear.in_features]) + self.correction(hidden)
-        return Forecast(value, *(F.softplus(self.reach(hidden)) + _LEAST_REACH).chunk(2, dim=1))
+        plain = x[:, : self.linear.in_features]
+        rule = F.linear(plain, self.rule_weight, self.rule_bias)
+        correction = self.linear(plain) + self.correction(hidden)
+        below, above = (F.softplus(self.reach(hidden)) + _LEAST_REACH).chunk(2, dim=1)
+        value = rule + (1 if self.training else self.trust) * correction
+        return Forecast(value, below, above, rule, correction)

@@ -50,10 +50,3 @@ def band(model: Any, found: Tensor | Forecast, units: Units, level: float = LEVE
     factor = head.calibration.at(level) * units.deviation[units.target]
     low, high = prediction - factor * found.below, prediction + factor * found.above
     return Band(prediction, units.floored(low), high)
-
-
-def needed_factor(found: Forecast, item: Tensor, target: Tensor, units: Units) -> Tensor:
-    """For each reading, the least factor on the band that covers it."""
-    value, below, above = (part.flatten()[item].float() for part in found)
-    error = (target - units.restored(value)) / (units.deviation[units.target] or 1.0)
-    return torch.maximum(-error / below, error / above)

@@ -88,12 +88,15 @@ class DGExplainer(InputExplainer):
         """The [Q] outputs, and the relevance of all that the head reads."""
         plain, first = x[:, : head.linear.in_features], head.first(x)
         second = head.second(first.relu())
-        outputs = head.linear(plain) + head.correction(second.relu())
+        outputs = head(x).value
         explained = _only(outputs, ahead)
-        on_second = self.linear(second.relu(), head.correction.weight, outputs, explained)
+        on_second = self.linear(
+            second.relu(), head.trust * head.correction.weight, outputs, explained
+        )
         on_first = self.linear(first.relu(), head.second.weight, second, on_second)
         on_x = self.linear(x, head.first.weight, first, on_first)
-        on_x[:, : plain.shape[1]] += self.linear(plain, head.linear.weight, outputs, explained)
+        weight = head.rule_weight + head.trust * head.linear.weight
+        on_x[:, : plain.shape[1]] += self.linear(plain, weight, outputs, explained)
         return explained.sum(1), on_x
 
     def through_lagged(self, window: Window, x: Tensor, relevance: Tensor, flows: Flows) -> Tensor:

@@ -12,10 +12,11 @@ from torchmetrics import CatMetric, MeanAbsoluteError
 
 from chronolens.data.signals import SignalData, WindowBatch
 from chronolens.models.forecast_head import TAIL, Forecast
-from chronolens.models.forecasts import Band, band, forecast, head_of, medians, needed_factor
+from chronolens.models.forecasts import Band, band, forecast, head_of, medians
 from chronolens.tasks.base import Task
 from chronolens.tasks.signals.rules import WORDS, Rules
 from chronolens.tasks.signals.scorecard import Errors, leads, with_interval
+from chronolens.tasks.signals.validation import NUM_BLOCKS, calibrate, observations
 
 SEASON_DROPOUT = 0.3
 
@@ -31,7 +32,7 @@ class NodeRegression(Task):
     def __init__(self, model: Any, **settings: Any) -> None:
         super().__init__(model, **settings)
         self.val_mae = MeanAbsoluteError()
-        self.val_needed, self.val_step = CatMetric("disable"), CatMetric("disable")
+        self.val_observed = CatMetric(nan_strategy="disable")
         self._training_forecast: Callable[..., Tensor | Forecast] = forecast
         self._rules: tuple[SignalData, Rules] | None = None
         self._tested: tuple[list[Band], list[Band]] = ([], [])
@@ -64,29 +65,31 @@ class NodeRegression(Task):
         error = units.unscaled(medians(found).flatten().index_select(0, batch.item)) - batch.target
         terms = {"mae": error.abs().mean() / deviation}
         if isinstance(found, Forecast):
-            below, above = (part.flatten().index_select(0, batch.item) for part in found[1:])
+            below, above = (part.flatten().index_select(0, batch.item) for part in found[1:3])
             excess = error.detach() / deviation
             terms["interval"] = _pinball(excess - below) + _pinball(-excess - above)
         return self.total_loss(terms, {})
 
     def validation_step(self, batch: WindowBatch, batch_idx: int) -> None:
         found = forecast(self.model, batch.last, self.data.signal_on(self.device))
-        units = self.data.series.units
-        self.val_mae.update(units.restored(medians(found).flatten()[batch.item]), batch.target)
+        head, units = head_of(self.model), self.data.series.units
         is_fitting = self.trainer.state.fn == "fit" and not self.trainer.sanity_checking
-        if isinstance(found, Forecast) and is_fitting:
-            self.val_needed.update(needed_factor(found, batch.item, batch.target, units))
-            self.val_step.update(batch.item % found.value.shape[2])
+        if head is not None and isinstance(found, Forecast) and is_fitting:
+            first, last = self.data.windows["val"][[0, -1]].tolist()
+            block = (batch.last - first) * NUM_BLOCKS // (last + 1 - first)
+            self.val_observed.update(observations(found, batch, block))
+        else:
+            self.val_mae.update(units.restored(medians(found).flatten()[batch.item]), batch.target)
 
     def on_validation_epoch_end(self) -> None:
-        """Calibrates the intervals too, so that each checkpoint holds its own calibration."""
-        self.log("val/mae", self.val_mae.compute(), prog_bar=True, sync_dist=True)
-        if (head := head_of(self.model)) is not None and self.val_needed.update_called:
-            needed, step = self.val_needed.compute(), self.val_step.compute()
-            for number in step.unique().tolist():
-                head.calibration.fit(int(number), needed[step == number])
-        for metric in (self.val_mae, self.val_needed, self.val_step):
-            metric.reset()
+        """Calibrates the head too, so that each checkpoint holds its own calibration."""
+        if (head := head_of(self.model)) is not None and self.val_observed.update_called:
+            mae = calibrate(head, self.val_observed.compute().view(-1, 7), self.data.series.units)
+        else:
+            mae = self.val_mae.compute()
+        self.log("val/mae", mae, prog_bar=True, sync_dist=True)
+        self.val_mae.reset()
+        self.val_observed.reset()
 
     def predict_step(self, batch: WindowBatch, batch_idx: int, dataloader_idx: int = 0) -> Tensor:
         """[B, V, S] in the data's units."""
@@ -123,6 +126,8 @@ class NodeRegression(Task):
                 columns[role] = found.prediction
             if name == rules.best:
                 self.results |= leads(errors, of_rule, int(data.series.ahead[-1]))
+        if (head := head_of(self.model)) is not None:
+            self.results["network/trust"] = float(head.trust)
         self.rule_names = {"overall": WORDS[rules.best]}
         self.forecasts, self.predictions = test, self._frame(last, columns)
         self.log_results()
