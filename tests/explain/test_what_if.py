@@ -13,13 +13,20 @@ from chronolens.data.periods import Gathering
 from chronolens.data.preparation import Preparation, fit_spec
 from chronolens.data.readers import EventFile
 from chronolens.errors import ConfigError
+from chronolens.explain.events.case import Case
+from chronolens.explain.events.controls import PairFirst
+from chronolens.explain.events.faithfulness import Ablations
+from chronolens.explain.events.falls import Falls
+from chronolens.explain.events.ranking import Ranking
 from chronolens.graph import History, Output, Queries
 from chronolens.inference.counterfactual import counterfactuals, one_each
 from chronolens.inference.importance import importance
 from chronolens.models.base import LinkModel
 from chronolens.models.edgebank import EdgeBank
 from chronolens.models.graphmixer import GraphMixer
+from chronolens.models.sig import SIG
 from tests.models.plain_attention import shaken
+from tests.pretend_gpu import GPU, PretendGPU
 
 CPU = torch.device("cpu")
 
@@ -139,3 +146,16 @@ def test_a_planted_column_comes_first_and_a_noise_column_near_zero():
     found = importance(model, past, 600, CPU, num_events=100).set_index("name")["importance"]
     assert found.index[0] == "amount" and found["amount"] > 0.15
     assert abs(found["noise"]) < 0.01 and found["meetings"] < found["destination's activity"]
+
+
+def test_the_searches_and_the_reasons_keep_to_the_models_device():
+    past, preparation = past_of(repeats(3))
+    spec, links = fit_spec(past.history.stream, past.table.time, 4), a_to_b(past)
+    with PretendGPU():
+        model = SIG(spec, num_recent=3, width=4).to(GPU).eval()
+        assert len(counterfactuals(model, past, preparation, links, links.src, 2, GPU)) == 1
+        assert len(importance(model, past, 3, GPU, num_events=2)) == 5
+        case = Case.of(model, past.history.to(GPU), links.to(GPU), removal="delete")
+        rank = Ranking.of(PairFirst(), [case]).rank[0]
+        assert Ablations.of(case, rank).only.is_cpu and Falls.of(case, rank).after.is_cpu
+        assert Falls.searched(case, torch.zeros(1, dtype=torch.long).to(GPU)).after.is_cpu

@@ -14,7 +14,7 @@ BAR_SECONDS, LINE_SECONDS = 2, 15  # shorter work shows nothing
 
 
 def progress(steps: Sequence[Step], label: str) -> Iterator[Step]:
-    if sys.stderr.isatty():
+    if len(steps) > 1 and sys.stderr.isatty():
         yield from tqdm(steps, label, leave=False, delay=BAR_SECONDS)
         return
     shown = monotonic()

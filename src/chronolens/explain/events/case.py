@@ -8,6 +8,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from chronolens.explain.progress import progress
 from chronolens.graph import History, Links, Output, Queries
 from chronolens.graph.sets import find
 from chronolens.models.base import LinkModel
@@ -121,7 +122,7 @@ class Case:
         if query is None:
             query = torch.arange(len(self.links), device=rows.device)
         parts = [rows.new_zeros(0, dtype=torch.float32)]
-        for start in range(0, len(query), PASS_SIZE):
+        for start in progress(range(0, len(query), PASS_SIZE), "Scoring edited histories"):
             asked, part = query[start : start + PASS_SIZE], rows[start : start + PASS_SIZE]
             output = self.model(Queries.separate(self.links[asked]), edit(asked, part))
             parts.append(output.logit.float())

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from chronolens.errors import require
 from chronolens.explain.base import Explainer
 from chronolens.explain.events.case import Case
+from chronolens.explain.progress import progress
 from chronolens.graph.sets import find
 from chronolens.models.layers import MLP
 
@@ -66,7 +67,8 @@ class PGExplainer(Explainer):
         optimizer = torch.optim.Adam(parameters, lr=self.lr)
         sizes = torch.tensor([len(case.links) for case in cases], dtype=torch.float32)
         hot, cold = TEMPERATURES
-        for step, number in enumerate(sizes.multinomial(self.num_steps, True).tolist()):
+        drawn = sizes.multinomial(self.num_steps, True).tolist()
+        for step, number in enumerate(progress(drawn, "Fitting pgexplainer")):
             case, temperature = cases[number], hot * (cold / hot) ** (step / self.num_steps)
             query = _batch_of(case)
             loss = self._loss(case, query, scorer(describe(case, query)), temperature)

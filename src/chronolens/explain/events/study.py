@@ -23,6 +23,7 @@ from chronolens.explain.progress import progress
 from chronolens.explain.settings import StudySettings
 from chronolens.explain.words.reasons import Reasons
 from chronolens.graph import History, Links
+from chronolens.io.terminal import say
 from chronolens.models.base import LinkModel
 
 MARGINS = ("fidelity@0.2", "agreement@0.2", "aufsc", "fall@5", "first_time/fall@5")
@@ -44,6 +45,7 @@ def study_events(
     history = data.past.history.to(device)
     cases = cases_of(model, history, links, settings.max_candidates, data.seed, settings.removal)
 
+    say(f"Explaining {len(links):,} predictions by {', '.join(explainers)} and the controls")
     start = perf_counter()
     logit = torch.cat([case.logit.cpu() for case in cases])
     metrics = {"speed/predict_seconds_per_query": (perf_counter() - start) / len(links)}

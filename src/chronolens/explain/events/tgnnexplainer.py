@@ -14,6 +14,7 @@ from chronolens.explain.base import Explainer
 from chronolens.explain.events.case import Case
 from chronolens.explain.events.pgexplainer import PGExplainer
 from chronolens.explain.events.subset_search import SubsetSearch
+from chronolens.explain.progress import progress
 
 MAX_CANDIDATES = 62  # a subset is one 64-bit integer
 MAX_ROLLOUTS = 10_000
@@ -67,7 +68,7 @@ class TGNNExplainer(Explainer):
         slot = slot.argsort(dim=1, stable=True)
         rewards, counts = partial(_rewards, case, slot), searched.sum(1).tolist()
         lasted = [[0.0] * slot.shape[1] for _ in counts]
-        for start in range(0, len(counts), GROUP):
+        for start in progress(range(0, len(counts), GROUP), "Searching subsets"):
             group = dict(enumerate(counts[start : start + GROUP], start))
             for query, path in _emptied(self._search(group, rewards), rewards).items():
                 for step, (before, after) in enumerate(pairwise(path), start=1):
