@@ -64,7 +64,13 @@ def main() -> None:
         install = [python, "-m", "pip", "install", "--quiet", "--no-compile", *versions]
         wanted = ["--editable", f".[{','.join(EXTRAS)}]", "pytest", "hypothesis"]
         subprocess.run([*install, *wanted], cwd=ROOT, check=True)
-        sys.exit(subprocess.run([python, "-m", "pytest", "-q", *args.tests], cwd=ROOT).returncode)
+        no_plugins = os.environ | {
+            "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"
+        }  # borrowed ones may not fit
+        tests = subprocess.run(
+            [python, "-m", "pytest", "-q", *args.tests], cwd=ROOT, env=no_plugins
+        )
+        sys.exit(tests.returncode)
 
 
 if __name__ == "__main__":

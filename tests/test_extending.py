@@ -1,7 +1,8 @@
-"""The examples of docs/extending.md, written out and run as they stand."""
+"""The examples of the pages on extending, written out and run as they stand."""
 
 import re
 import shlex
+import shutil
 import sys
 from pathlib import Path
 
@@ -10,17 +11,19 @@ import pytest
 
 import chronolens
 from chronolens.cli.main import main
-from tests.messages import messages_table
+from tests.run.running import skip_figures
 from tests.small import SMALL_PLANTED, SMALL_RUN, metrics_of
 
-PAGE = (Path(__file__).parents[1] / "docs/extending.md").read_text(encoding="utf-8")
-MODEL, EXPLAINER, DATA = re.findall(r"```bash\nchronolens (.*)\n```", PAGE)
+DOCS = Path(__file__).parents[1] / "docs"
+PAGE = "".join((DOCS / name).read_text("utf-8") for name in ("extending.md", "adding-a-task.md"))
+MODEL, EXPLAINER, DATA, TASK = re.findall(r"```bash\nchronolens (.*)\n```", PAGE)
 
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
+    shutil.copy(DOCS / "examples/messages.csv", ".")
     for name, text in re.findall(r"^`(\S+)`\n\n```\w+\n(.*?)```", PAGE, re.DOTALL | re.MULTILINE):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text)
@@ -49,5 +52,17 @@ def test_a_users_explainer_is_measured_and_usable_afterwards(run):
 
 def test_a_users_data_set_has_a_name(run):
     names = ["payer", "payee", "paid_at", "amount", "kind"]
-    messages_table().set_axis(names, axis=1).to_csv("payments.csv")
+    pd.read_csv("messages.csv").set_axis(names, axis=1).to_csv("payments.csv")
     assert chronolens.load(run(DATA)).config["data"]["name"] == "payments"
+
+
+def test_a_users_task_is_one_folder(run, monkeypatch):
+    skip_figures(monkeypatch)
+    folder = run(TASK, "model.num_recent=3", "model.num_layers=1")
+    saved = pd.read_parquet(folder / "predictions.parquet")
+    error = (saved["prediction"] - saved["target"]).abs().mean()
+    assert metrics_of(folder)["test/mae"] == pytest.approx(error)
+    answers = chronolens.load(folder).predict(pd.read_csv("messages.csv").tail(1))
+    assert answers["size"].item() == pytest.approx(saved["prediction"].iloc[-1], abs=1e-5)
+    main(["compare", str(folder), "out=compared"])
+    assert "mae" in Path("compared/comparison.md").read_text()
