@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import torch
@@ -23,7 +23,12 @@ from chronolens.training.trainers import Trainers
 _RATES = ("lr", "weight_decay", "lr_decay")
 _TIMING = ("interval", "frequency", "monitor", "strict", "name")  # Lightning's, for a scheduler
 _EARLY_STOPPING = {"_target_": "lightning.pytorch.callbacks.EarlyStopping"}
-_DEV_RUN_QUERIES = 5
+#: For `fast_dev_run`: the work that Lightning's limits on batches do not reach.
+_DEV_RUN: Config = {
+    "protocol": {"rank_queries": 5, "val_rank_queries": 5, "mrr_queries": 5},
+    "explain": {"num_queries": 5},
+    "report": {"answers": False},
+}
 
 
 @dataclass(frozen=True)
@@ -86,6 +91,8 @@ class Settings:
 
     @classmethod
     def of(cls, config: Config, trainers: Trainers) -> Self:
+        if is_dev_run := config["trainer"].get("fast_dev_run"):
+            config = config | {name: config[name] | few for name, few in _DEV_RUN.items()}
         plan, optimization = Plan.of(config), Optimization.of(config)
         task = optimization.task(plan, plan.small_model)
         require(
@@ -104,9 +111,8 @@ class Settings:
             if stopping.monitor.startswith("val/"):
                 monitor = Monitor(stopping.monitor, stopping.mode)
         loggers = Loggers.of(config["logger"])
-        if trainers.probe.fast_dev_run:  # type: ignore[attr-defined]
+        if is_dev_run:
             loggers = Loggers(others=[Part(DummyLogger, {}, "logger")])
-            plan = replace(plan, study=replace(plan.study, num_queries=_DEV_RUN_QUERIES))
         return cls(
             plan, optimization, trainers, loggers, callbacks, monitor, task.learns, task.control
         )

@@ -30,7 +30,7 @@ def train(config: Config, path: Path, invocation: Invocation | None = None) -> d
         with folder.held(), resumable(folder):
             begin(settings, folder)
             task = initial_task(settings, folder)
-            with settings.loggers.opened(config, folder.path) as loggers:
+            with settings.loggers.opened(plan.config, folder.path) as loggers:
                 if task.learns:
                     fit(settings, task, folder, loggers)
                     task = best_task(settings, task, folder)
