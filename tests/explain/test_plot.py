@@ -7,11 +7,15 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from matplotlib.colors import to_hex
 from matplotlib.text import Text
 
 from chronolens.errors import ConfigError
 from chronolens.explain.explanation import Explanation
-from chronolens.explain.plots.scene import WIDTH, Scene, shortened
+from chronolens.explain.plots.figure import AGAINST, FOR, NOTICED
+from chronolens.explain.plots.layouts import Narrow, Wide
+from chronolens.explain.plots.scene import Scene, shortened
+from chronolens.explain.plots.sides import Sides
 from tests.messages import HOSTILE
 
 
@@ -20,16 +24,16 @@ def events_of(pairs, scores=None):
     age = np.arange(1, len(pairs) + 1)
     return pd.DataFrame(pairs, columns=["src", "dst"]).assign(
         query=0,
-        score=-age if scores is None else scores,
+        score=1 / age if scores is None else scores,
         age=age * 3600.0,
         age_label=[f"{hours} h" for hours in age],
         added=False,
     )
 
 
-def explanation(src, dst, pairs):
-    asked = {"query": 0, "src": src, "dst": dst, "time": 9, "probability": 0.75}
-    return Explanation("self", pd.DataFrame([asked]), events_of(pairs))
+def explanation(src, dst, pairs, scores=None, logit=1.1, explainer="self"):
+    asked = {"query": 0, "src": src, "dst": dst, "time": 9, "logit": logit, "probability": 0.75}
+    return Explanation(explainer, pd.DataFrame([asked]), events_of(pairs, scores))
 
 
 def test_names_stay_text_and_only_chosen_events_are_labelled():
@@ -62,10 +66,12 @@ NODE = st.integers(0, 1) | st.integers(0, 60)
 @settings(max_examples=40, deadline=None, derandomize=True)
 @given(st.lists(st.tuples(NODE, NODE), max_size=120), st.integers(0, 1), st.booleans())
 def test_every_event_is_drawn_once_and_no_nodes_collide(pairs, dst, bipartite):
-    scene = Scene.of(0, dst, events_of(pairs), bipartite)
-    assert sorted(rank for edge in scene.edges for rank in edge.ranks) == list(range(len(pairs)))
-    assert all(abs(a.at - b.at) > 25 for a, b in combinations(scene.nodes, 2))
-    assert all(0 < n.at.real < WIDTH and abs(n.at.imag) < scene.height / 2 for n in scene.nodes)
+    for layout in (Wide(), Narrow()):
+        scene = Scene.of(0, dst, events_of(pairs), bipartite, layout=layout)
+        assert sorted(rank for edge in scene.edges for rank in edge.ranks) == [*range(len(pairs))]
+        assert all(abs(a.at - b.at) > 25 for a, b in combinations(scene.nodes, 2))
+        assert all(0 < node.at.real < scene.width for node in scene.nodes)
+        assert all(abs(node.at.imag) < scene.height / 2 for node in scene.nodes)
 
 
 def test_a_user_and_an_item_of_one_name_are_two_nodes():
@@ -74,8 +80,26 @@ def test_a_user_and_an_item_of_one_name_are_two_nodes():
 
 
 def test_an_event_that_scores_like_the_rest_does_not_stand_out():
-    scene = Scene.of("a", "b", events_of([("a", "b")] * 5, [4, 1e-9, 0, 0, -9]), False)
-    assert [scene.stands_out(rank) for rank in range(5)] == [True, False, False, False, False]
+    sides = Sides.of(pd.Series([4, 1e-9, 0, 0, -9]), "attention")
+    assert [sides.stands_out(rank) for rank in range(5)] == [True, False, False, False, False]
+
+
+@pytest.mark.parametrize(
+    ("logit", "explainer", "colours"),
+    [(2, "self", [FOR, AGAINST]), (-2, "pbone", [AGAINST, FOR]), (-2, "attention", [NOTICED])],
+)
+def test_evidence_for_and_against_differ_whatever_the_decision(logit, explainer, colours):
+    pairs = [("a", f"partner {number}") for number in range(30)]  # more than there is room for
+    figure = explanation("a", "b", pairs, [3, *[0] * 28, -3], logit, explainer).plot(sparsity=0.01)
+    texts = {text.get_text(): text for text in figure.axes[0].findobj(Text)}
+    assert [to_hex(texts[age].get_color()) for age in ("1 h", "30 h") if age in texts] == colours
+    assert ("partner 29" in texts) == (len(colours) == 2)
+    assert not any("probability" in text for text in texts)
+
+
+def test_ages_in_bare_numbers_say_so():
+    events = events_of([("a", "b")] * 2).assign(age_label=["3", "14"])
+    assert Scene.of("a", "b", events, False).edges[0].label(2) == "3 · 14 units"
 
 
 def test_long_names_keep_both_ends_and_control_characters_show():

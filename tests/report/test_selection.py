@@ -23,6 +23,6 @@ def test_empty_explanations_come_last_and_none_is_shown_twice():
     assert showcase(why, 8) == [1, 2, 0]
 
 
-def test_forecasts_are_shown_from_both_sides_of_the_median_error():
+def test_forecasts_are_shown_from_both_sides_of_the_mean_error():
     why = explained({"target": [0.0] * 5, "prediction": [1, -9, 0, 3, 2]})
     assert showcase(why, 2) == [2, 1]

@@ -10,6 +10,7 @@ from PIL import Image
 
 from chronolens.explain.explanation import Explanation, Findings
 from chronolens.report.compare.curves import curve_points
+from chronolens.report.html import for_upload
 from chronolens.report.selection import showcase
 
 TABLE, REPORT = "explanations/table", "explanations/report"
@@ -51,7 +52,8 @@ def log_pictures(run: Any, findings: Findings, count: int) -> None:
 def log_report(run: Any, report: Path) -> None:
     import wandb
 
-    run.log({REPORT: wandb.Html(report.read_text("utf-8"), inject=False, data_is_not_path=True)})
+    page = for_upload(report.read_text("utf-8"))
+    run.log({REPORT: wandb.Html(page, inject=False, data_is_not_path=True)})
 
 
 def log_model(run: Any, files: Iterable[Path]) -> None:

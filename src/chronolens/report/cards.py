@@ -1,35 +1,42 @@
 """The explained predictions of a report, one card each."""
 
 import base64
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from io import BytesIO
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from chronolens.explain.events.controls import CONTROLS
+from chronolens.data.events import EventTable
+from chronolens.explain.events.controls import EVENT_CONTROLS
 from chronolens.explain.explanation import Explanation, Findings
-from chronolens.explain.plots.scene import WIDTH, Scene, age_ticks
+from chronolens.explain.plots.layouts import Narrow, Wide
+from chronolens.explain.plots.scene import Scene, age_ticks, age_unit
+from chronolens.explain.plots.sides import Sides
 from chronolens.report.charts import Axis
-from chronolens.report.selection import outcomes, showcase
+from chronolens.report.columns import columns_by_row
+from chronolens.report.selection import in_words, outcomes, showcase
 
 NUM_SCENES, NUM_PICTURES = 8, 4  # matplotlib takes far longer over a picture than a scene needs
-_NODES_SHOWN = 10
+#: All cards together list about this many events at most, which keeps the page small.
+MAX_EVENTS = 1600
+_NODES_SHOWN, _LAST_KEPT = 10, 5
 
 
 @dataclass(frozen=True)
 class Timeline:
-    """Each event's score, over its age on a logarithmic axis that ends at the query."""
+    """Each event's score, over its age on a logarithmic axis that ends at the query. Ages are
+    placed in percent of the width, so that it fits any screen."""
 
     marks: list[tuple[float, float]]
     ages: list[tuple[float, str]]
     score: Axis
 
     @classmethod
-    def of(cls, events: pd.DataFrame) -> Self:
-        log_age, scores = np.log(events["age"].to_numpy(float)), np.nan_to_num(events["score"])
-        x = Axis(log_age.max() + 0.14, log_age.min() - 0.14, 84, WIDTH - 30)
+    def of(cls, events: pd.DataFrame, sides: Sides) -> Self:
+        log_age, scores = np.log(events["age"].to_numpy(float)), sides.height
+        x = Axis(log_age.max() + 0.14, log_age.min() - 0.14, 3, 97)
         y = Axis.over([0, *scores], 120, 12, bins=4).cropped(min(0, *scores), max(0, *scores))
         return cls(
             [(x(age), y(score)) for age, score in zip(log_age, scores, strict=True)],
@@ -40,50 +47,86 @@ class Timeline:
 
 @dataclass(frozen=True)
 class Card:
-    """A link explained by events has a scene. An explanation by relevance has a picture."""
+    """A link explained by events has scenes. An explanation by relevance has a picture."""
 
     explainer: str
     query: dict[str, Any]
     outcome: str
     right: bool | None
-    events: list[dict[Any, Any]]
+    words: str | None
     nodes: list[dict[Any, Any]]
-    scene: Scene | None = None
+    events: list[dict[Any, Any]] = field(default_factory=list)
+    num_left_out: int = 0  # of the events, from the middle of the ranking
+    age_unit: str = ""
+    scenes: tuple[Scene, ...] = ()  # for a wide screen and a narrow one
     timeline: Timeline | None = None
     picture: str | None = None  # a PNG in base 64
 
 
-def cards(findings: Findings) -> dict[str, list[Card]]:
+def cards(findings: Findings, table: EventTable | None, verb: str) -> dict[str, list[Card]]:
     """By explainer: the same predictions for each, and the controls only if there is no other."""
     found = findings.explanations
-    names = [name for name in found if name not in CONTROLS] or list(found)[:1]
+    names = [name for name in found if name not in EVENT_CONTROLS] or list(found)[:1]
     if not names:
         return {}
     first = found[names[0]]
     numbers = showcase(first, NUM_PICTURES if _is_relevance(first) else NUM_SCENES)
-    return {name: [_card(found[name], number) for number in numbers] for name in names}
+    most = max(MAX_EVENTS // (len(names) * NUM_SCENES), 4 * _LAST_KEPT)
+    return {name: _cards(found[name], numbers, table, verb, most) for name in names}
 
 
 def _is_relevance(why: Explanation) -> bool:
     return why.events.empty and not why.nodes.empty
 
 
-def _card(why: Explanation, number: int) -> Card:
-    query, outcome = why.asked(number), outcomes(why.queries).loc[number]
-    events = why.events[why.events["query"] == number]
+def _cards(
+    why: Explanation, numbers: list[int], table: EventTable | None, verb: str, most: int
+) -> list[Card]:
+    shown, results = why.events[why.events["query"].isin(numbers)], outcomes(why.queries)
+    columns = columns_by_row(table, shown["row"].dropna()) if table and len(shown) else {}
+    found = []
+    for number, words in zip(numbers, in_words(why, numbers, verb), strict=True):
+        query, (outcome, right) = why.asked(number), results.loc[number, ["outcome", "right"]]
+        if _is_relevance(why):
+            drawn = _picture(why, number)
+        else:
+            drawn = _scenes(why, query, shown[shown["query"] == number], columns, most)
+        right, nodes = None if right is None else bool(right), _leading_nodes(why, number)
+        found.append(Card(why.explainer, query, outcome, right, words, nodes, **drawn))
+    return found
+
+
+def _leading_nodes(why: Explanation, number: int) -> list[dict[Any, Any]]:
     nodes = why.nodes[why.nodes["query"] == number]
     nodes = nodes.sort_values("score", key=abs, ascending=False).head(_NODES_SHOWN)
     nodes = nodes[["node", "step", "feature", "score"]].dropna(axis="columns", how="all")
-    drawn: dict[str, Any]
-    if _is_relevance(why):
-        png = BytesIO()
-        why.plot(number).savefig(png, format="png", metadata={"Software": None})
-        drawn = {"picture": base64.b64encode(png.getvalue()).decode()}
-    else:
-        drawn = {
-            "scene": Scene.of(query["src"], query["dst"], events, why.bipartite),
-            "timeline": Timeline.of(events) if len(events) else None,
-        }
-    right = None if outcome["right"] is None else bool(outcome["right"])
-    rows = events.to_dict("records"), nodes.to_dict("records")
-    return Card(why.explainer, query, outcome["outcome"], right, *rows, **drawn)
+    return nodes.to_dict("records")
+
+
+def _picture(why: Explanation, number: int) -> dict[str, Any]:
+    png = BytesIO()
+    why.plot(number).savefig(png, format="png", metadata={"Software": None})
+    return {"picture": base64.b64encode(png.getvalue()).decode()}
+
+
+def _scenes(
+    why: Explanation,
+    query: dict[str, Any],
+    every: pd.DataFrame,
+    columns: dict[int, dict[str, str]],
+    most: int,
+) -> dict[str, Any]:
+    rank = np.arange(len(every))  # the last ranks hold the evidence against the decision
+    events = every.assign(rank=rank)[(rank < most - _LAST_KEPT) | (rank >= len(every) - _LAST_KEPT)]
+    sides = Sides.of(events["score"], why.explainer, query["logit"] > 0)
+    rows = events.to_dict("records")
+    return {
+        "events": [row | {"columns": columns.get(row["row"], {})} for row in rows],
+        "num_left_out": len(every) - len(events),
+        "age_unit": age_unit(events),
+        "scenes": tuple(
+            Scene.of(query["src"], query["dst"], events, why.bipartite, sides, layout)
+            for layout in (Wide(), Narrow())
+        ),
+        "timeline": Timeline.of(events, sides) if len(events) else None,
+    }

@@ -8,10 +8,8 @@ from typing import Self
 
 from matplotlib.ticker import MaxNLocator
 
-from chronolens.explain.plots.figure import CHOSEN, INK, MUTED
-
-_COLOURS = (CHOSEN, "#1f6fb5", "#1a8a66", "#c47b00", "#8452b5")
-_CONTROL_COLOURS = (INK, MUTED)
+_COLOURS = ("var(--accent)", "var(--for)", "var(--win)", "var(--caution)", "var(--noticed)")
+_CONTROL_COLOURS = ("var(--ink)", "var(--muted)", "var(--faint)")
 Series = Mapping[str, Sequence[tuple[float, float]]]
 
 

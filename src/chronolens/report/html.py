@@ -1,6 +1,6 @@
 """report.html: one file, which asks nothing of the network."""
 
-import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -8,16 +8,29 @@ from typing import Any
 
 import pandas as pd
 import yaml
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from chronolens.explain.events.controls import CONTROLS
+from chronolens.data.events import EventTable
+from chronolens.explain.events.controls import EVENT_CONTROLS
 from chronolens.explain.explanation import Findings
 from chronolens.explain.plots import figure, scene
-from chronolens.report import figures
+from chronolens.explain.plots.sides import SIDE_WORDS
+from chronolens.report import words
+from chronolens.report.answers import Answers, Search, in_script
 from chronolens.report.cards import cards
 from chronolens.report.charts import Axis
+from chronolens.report.curves import step_chart, training_charts
+from chronolens.report.faithfulness import Faithfulness
+from chronolens.report.forecasts import ForecastSection
+from chronolens.report.scores import scores
+from chronolens.report.settings import ReportSettings
+from chronolens.report.verdict import Verdict
 
+MAX_BYTES = 4_900_000  # the search takes what the rest of the page leaves of these
 _PERCENT_CHOSEN = 20  # where the sliders start
+# No text of the user's can hold one of these marks, since its `<` is escaped.
+_SEARCH_MARK = "<!--search-->"
+_PRIVATE = re.compile("<!--private-->.*?<!--/private-->", re.DOTALL)
 
 
 def write_report(
@@ -29,32 +42,63 @@ def write_report(
     curves: pd.DataFrame | None,
     description: Sequence[tuple[str, str]],
     control: str,
+    rules: Mapping[str, str] | None = None,
+    warnings: Sequence[str] = (),
+    table: EventTable | None = None,
+    forecasts: ForecastSection | None = None,
+    answers: Answers | None = None,
+    settings: ReportSettings | None = None,
 ) -> None:
-    """`curves` has a row for each epoch, and `control` names the figures under `control/`."""
-    margins = figures.margins(metrics)
-    ends = [end for margin in margins for end in (margin.low, margin.high)]
-    page = _template().render(
+    """`curves` has a row for each epoch. `control` names the figures under `control/`, and `rules`
+    those under `rule/`, by "overall" and "first_time". `table` has the events' own columns."""
+    rules, settings, model = rules or {}, settings or ReportSettings(), model_name(config)
+    tested, study = scores(metrics), Faithfulness.of(metrics)
+    ends = [end for margin in study.margins for end in (margin.lead.low, margin.lead.high)]
+    page = _render(
+        "report.html",
         config=config,
         config_text=yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True),
-        model=config["model"].get("name") or config["model"]["_target_"].rpartition(".")[2],
+        settings=settings,
+        model=model,
         data=Path(str(config["data"].get("path") or config["data"]["name"])).name,
         metrics=metrics,
         description=description,
+        warnings=warnings,
         control=control,
+        rules=rules,
+        verdict=Verdict.of(metrics, model, rules.get("overall"), control),
+        scores=tested,
+        steps=step_chart(tested.values(), model, control),
+        answers=answers,
+        study=study,
         caveat=findings.caveat,
-        scores=figures.scores(metrics),
-        training=figures.training_charts(curves),
-        faithfulness=figures.faithfulness_table(metrics),
-        faithfulness_charts=figures.faithfulness_charts(metrics),
-        margins=margins,
-        margin_axis=Axis.over([0, *ends], 6, 214),
-        cards=cards(findings),
+        is_deletion=config.get("explain", {}).get("removal") == "delete",
+        margin_axis=Axis.over([0, *ends], 6, 154),
+        training=training_charts(curves),
+        forecasts=forecasts,
+        cards={} if forecasts else cards(findings, table, settings.verb),
     )
+    if answers is not None and _SEARCH_MARK in page:
+        search = Search.of(answers, MAX_BYTES - len(page.encode(errors="backslashreplace")))
+        page = page.replace(_SEARCH_MARK, _render("search.html", search=search, answers=answers))
     path.write_text(page, encoding="utf-8", errors="backslashreplace")
 
 
+def model_name(config: Mapping[str, Any]) -> str:
+    return str(config["model"].get("name") or config["model"]["_target_"].rpartition(".")[2])
+
+
+def for_upload(page: str) -> str:
+    """Without the answers, unless the page was written under `report.upload_answers`."""
+    return _PRIVATE.sub("", page)
+
+
+def _render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(values)
+
+
 @cache
-def _template() -> Template:
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("chronolens.report", "page"),
         autoescape=True,
@@ -62,23 +106,23 @@ def _template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": _number, "text": _text, "points": _points}
+    environment.filters |= {
+        "number": words.number,
+        "figure": words.figure,
+        "whole": lambda value: f"{value:,.0f}",
+        "text": _text,
+        "points": _points,
+        "in_script": in_script,
+    }
     environment.globals |= {
         "colours": figure,
-        "words": figures.WORDS,
-        "controls": CONTROLS,
-        "width": scene.WIDTH,
+        "words": words,
+        "side_words": SIDE_WORDS,
+        "controls": EVENT_CONTROLS,
         "chosen_count": scene.chosen_count,
         "percent_chosen": _PERCENT_CHOSEN,
     }
-    return environment.get_template("report.html")
-
-
-def _number(value: float | None, sign: str = "") -> str:
-    if value is None or not math.isfinite(value):
-        return "–"
-    style = ",.0f" if abs(value) >= 1000 else ".1e" if 0 < abs(value) < 1e-3 else ".4f"
-    return format(value, sign + style).replace("-", "−")
+    return environment
 
 
 def _text(value: object, length: int = 200) -> str:

@@ -1,26 +1,28 @@
-"""Which explained predictions to show."""
+"""Which explained predictions to show, and what is said of them."""
 
 from itertools import chain, zip_longest
 
 import numpy as np
 import pandas as pd
 
+from chronolens.errors import ConfigError
 from chronolens.explain.explanation import Explanation
+from chronolens.report.forecasts import verdict
 
 _LINK_OUTCOMES = np.array([["ruled out", "false alarm"], ["missed", "found"]])  # [label, predicted]
-_ORDER = ("found", "false alarm", "ruled out", "missed", "close", "far off", "")
+_ORDER = ("found", "false alarm", "ruled out", "missed", "close", "far off", "a little off", "")
 
 
 def outcomes(queries: pd.DataFrame) -> pd.DataFrame:
     """By query number: its `outcome` in words, whether it was `right`, and how `marked` it was.
 
-    A forecast counts as right if its error is at most the median.
+    A forecast counts as right if its error is at most the mean.
     """
     if "target" in queries:
         error = (queries["prediction"] - queries["target"]).abs().to_numpy(float)
-        typical = np.nanmedian(error)
+        typical = float(np.nanmean(error))
         right, marked = error <= typical, np.abs(error - typical)
-        outcome = np.where(right, "close", "far off").tolist()
+        outcome = [verdict(one, typical) for one in error]
     elif "label" in queries:
         label, predicted = queries["label"].to_numpy(int), (queries["logit"] > 0).to_numpy(int)
         outcome, right = _LINK_OUTCOMES[label, predicted].tolist(), label == predicted
@@ -42,6 +44,17 @@ def showcase(explanation: Explanation, count: int) -> list[int]:
     is_empty = ~table.index.isin(scored["query"].unique())
     shown = [*_in_turn(table[~is_empty], count), *_in_turn(table[is_empty], count)]
     return shown[:count]
+
+
+def in_words(why: Explanation, numbers: list[int], verb: str) -> list[str | None]:
+    """A few sentences on each query, or None where the explanation has no reasons to give."""
+    try:
+        if why.reasons is not None:  # `to_text` would work out each query's whole block
+            places = pd.Index(why.queries["query"]).get_indexer(pd.Index(numbers))
+            return [*why.reasons.texts(places.tolist(), verb)]
+        return [why.to_text(number, verb=verb) for number in numbers]
+    except ConfigError:
+        return [None] * len(numbers)
 
 
 def _in_turn(table: pd.DataFrame, count: int) -> list[int]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from chronolens.errors import require
 
 MAX_NODES = 100_000
+LEAST_SECONDS = 4.0  # fitting the chances takes two or three, however short the run
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,9 @@ class ReportSettings:
         require(
             isinstance(self.upload_answers, bool), "report.upload_answers must be true or false"
         )
+
+    def seconds_after(self, run_seconds: float) -> float:
+        return max(run_seconds / 5, LEAST_SECONDS) if self.seconds is None else self.seconds
 
     def has_answers(self, in_sweep: bool) -> bool:
         return not in_sweep if self.answers == "auto" else bool(self.answers)

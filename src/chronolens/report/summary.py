@@ -1,25 +1,105 @@
-"""A run's results, for the terminal."""
+"""A run's results, for the terminal: what can be read at a glance, in 80 columns."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
+from textwrap import fill
 
-from chronolens.io.terminal import show
+from chronolens.explain.explanation import Findings
+from chronolens.explain.plots.scene import shortened
+from chronolens.io.terminal import say
+from chronolens.report.faithfulness import Faithfulness
+from chronolens.report.scores import Metrics, Score, scores
+from chronolens.report.selection import in_words, showcase
+from chronolens.report.verdict import Verdict
 
-_MEASURES = ("fidelity@0.2", "aufsc", "agreement@0.2", "precision", "change@0.1", "stability")
+WIDTH = 80
+_MARKS = {"better": "", "worse": "WORSE", "unclear": "unclear", "same": "same", None: ""}
+_RANKS = ("rank/mrr", "rank/hits@10", "rank/first_time/mrr", "rank/first_time/hits@10")
+_MEASURES = (
+    ("fall@5", "flipped@5", "first_time/fall@5", "precision"),
+    ("change@0.1", "fidelity@0.2", "aufsc", "precision", "stability"),
+)
 
 
-def show_results(metrics: Mapping[str, float], model: str, control: str) -> None:
-    """The test figures beside the control's, and the explainers beside theirs."""
-    tested = [key[5:] for key in metrics if key.startswith("test/") and "/head/" not in key]
-    show(
-        ("test", model, control),
-        [(key, metrics[f"test/{key}"], metrics.get(f"control/{key}", "")) for key in tested],
+def show_results(
+    metrics: Metrics, model: str, control: str, rule: str | None = None, caveat: str | None = None
+) -> None:
+    """The verdict, the main figures beside the rule's, and the explainers beside the controls."""
+    _tell(str(Verdict.of(metrics, model, rule, control)))
+    _show_scores(list(scores(metrics).values()), model, control)
+    _show_explainers(Faithfulness.of(metrics))
+    if caveat:
+        _tell(caveat)
+
+
+def show_example(findings: Findings, verb: str) -> None:
+    """The prediction on the report's first card, in words."""
+    why = next(iter(findings.explanations.values()), None)
+    numbers = [] if why is None else showcase(why, 1)
+    if why is None or not numbers or not (words := in_words(why, numbers, verb)[0]):
+        return
+    query = why.asked(numbers[0])
+    if "src" in query:
+        pair = " -> ".join(shortened(query[end], 30) for end in ("src", "dst"))
+        truth = "happened" if query["label"] else "did not happen"
+        heading = f"{pair} at {query['time']}, which {truth}"
+    else:
+        heading = f"{shortened(query['node'], 30)} at {query['step']}"
+    _tell(f"One prediction: {heading}.")
+    say(fill(shortened(words, 800), WIDTH, initial_indent="  ", subsequent_indent="  "))
+
+
+def _show_scores(every: list[Score], model: str, control: str) -> None:
+    shown = list(filter(_is_main, every))
+    shown.sort(key=lambda score: (*_RANKS, score.key).index(score.key))
+    if not any(score.rule is not None for score in shown):
+        rows = [(of.key, of.test, of.control, "WORSE" * of.is_below_control) for of in shown]
+        _table(("test", shortened(model, 16), shortened(control, 16), ""), rows)
+        return
+    leads = [f"{of.lead.low:+.3f} to {of.lead.high:+.3f}" if of.lead else "" for of in shown]
+    _table(
+        ("test", shortened(model, 10), "rule", "lead, 95% interval", ""),
+        [
+            (of.key, of.test, of.rule, lead, _MARKS[of.standing])
+            for of, lead in zip(shown, leads, strict=True)
+        ],
     )
-    explainers = list(
-        dict.fromkeys(key.split("/")[1] for key in metrics if key.startswith("explain/"))
-    )
-    if explainers:
-        measures = [name for name in _MEASURES if f"explain/{explainers[0]}/{name}" in metrics]
-        show(
-            ("explainer", *measures),
-            [(name, *(metrics[f"explain/{name}/{m}"] for m in measures)) for name in explainers],
-        )
+    if losses := sum(of.standing == "worse" for of in every if not _is_main(of)):
+        say(f"  It is worse than the rule on {losses} more of the figures in the report.")
+
+
+def _is_main(score: Score) -> bool:
+    return score.key in _RANKS or score.group == "errors" or (
+        score.group == "pairs" and (score.measure == "ap" or score.key == "auc")
+    )  # fmt: skip
+
+
+def _show_explainers(study: Faithfulness) -> None:
+    measures = list(filter(study.has, _MEASURES[not study.has("fall@5")]))[:4]
+    rows = []
+    for name, figures in study.figures.items():
+        judged = study.judged(name, study.deciding)
+        mark = _MARKS[judged.lead.standing] if judged and judged.lead else ""
+        note = mark if name in study.explainers else "control"
+        rows.append((shortened(name, 14), *(figures[measure] for measure in measures), note))
+    _table(("explainer", *measures, ""), rows)
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    if not rows:
+        return
+    lines = [list(header), *([_cell(value) for value in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    say("")
+    for first, *middle, last in lines:
+        cells = [cell.rjust(width) for cell, width in zip(middle, widths[1:], strict=False)]
+        say("  ".join(["", first.ljust(widths[0]), *cells, last]).rstrip())
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return format(value, ".4f" if abs(value) < 1000 else ".4g")
+    return "" if value is None else str(value)
+
+
+def _tell(text: str) -> None:
+    say("\n" + fill(text, WIDTH, break_on_hyphens=False))

@@ -2,16 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from time import monotonic
 
 import pandas as pd
 from lightning.pytorch.loggers import Logger
 
+from chronolens.data.events import EventTable
+from chronolens.data.links import LinkData
 from chronolens.explain.explanation import Findings
+from chronolens.inference.briefing import brief
+from chronolens.inference.links import LinkRun
 from chronolens.inference.load import own_run
 from chronolens.inference.run import Run
 from chronolens.io.terminal import say
-from chronolens.report.html import write_report
-from chronolens.report.summary import show_results
+from chronolens.report.answers import Answers
+from chronolens.report.forecasts import forecast_section
+from chronolens.report.html import model_name, write_report
+from chronolens.report.summary import show_example, show_results
 from chronolens.store.folder import RunFolder, replacing
 from chronolens.store.plan import Plan
 from chronolens.tasks.base import Task
@@ -37,11 +44,6 @@ class Outcome:
     def metrics(self) -> dict[str, float]:
         return self.task.results | self.findings.metrics | self.trained
 
-    @property
-    def budget_seconds(self) -> float:
-        """What the report may spend on questions to the run."""
-        return self.seconds / 5
-
     def open(self) -> Run:
         """As `chronolens.load` will open it."""
         return own_run(_Finishing(self.folder.path, self.metrics), str(self.task.device))
@@ -57,8 +59,8 @@ class _Finishing(RunFolder):
 
 def publish(outcome: Outcome, loggers: Sequence[Logger]) -> None:
     """metrics.json marks the run as finished, so whatever fails before it can be resumed."""
-    plan, folder, findings = outcome.plan, outcome.folder, outcome.findings
-    metrics, control = outcome.metrics, outcome.task.control
+    plan, task, folder, findings = outcome.plan, outcome.task, outcome.folder, outcome.findings
+    metrics, table = outcome.metrics, getattr(plan.data, "table", None)
     with replacing(folder.report) as page:
         write_report(
             page,
@@ -67,15 +69,35 @@ def publish(outcome: Outcome, loggers: Sequence[Logger]) -> None:
             findings=findings,
             curves=outcome.curves,
             description=plan.data.describe(),
-            control=control,
+            control=task.control,
+            rules=task.rule_names,
+            warnings=plan.data.warnings,
+            table=table if isinstance(table, EventTable) else None,
+            forecasts=forecast_section(task, plan.explainers),
+            answers=_answers(outcome),
+            settings=plan.report,
         )
     for logger in loggers:
-        log_results(logger, metrics, outcome.task.rule_names)
+        log_results(logger, metrics, task.rule_names)
     folder.finish(metrics)
 
-    show_results(metrics, plan.config["model"].get("name", "model"), control)
-    if findings.caveat:
-        say(findings.caveat)
-    say(f"Saved in {folder.path}: open {folder.report.name}")
+    rule = task.rule_names.get("overall")
+    show_results(metrics, model_name(plan.config), task.control, rule, findings.caveat)
+    if not outcome.in_sweep:
+        show_example(findings, plan.report.verb)
+    say(f"\nSaved in {folder.path}: open {folder.report.name}")
     for logger in loggers:
         log_media(logger, findings, folder)
+
+
+def _answers(outcome: Outcome) -> Answers | None:
+    """Only a run that predicts links has any."""
+    settings, data, start = outcome.plan.report, outcome.plan.data, monotonic()
+    if not (settings.has_answers(outcome.in_sweep) and isinstance(data, LinkData)):
+        return None
+    if not isinstance(run := outcome.open(), LinkRun):
+        return None
+    run._data = data  # which it would read again
+    seconds = settings.seconds_after(outcome.seconds)
+    say("Gathering the report's answers")
+    return brief(run, settings, seconds - (monotonic() - start))

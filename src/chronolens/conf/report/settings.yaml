@@ -1,5 +1,5 @@
 answers: auto  # next links, outlook, surprises, importances: true, false, or auto (not in sweeps)
-seconds: null  # that the answers may take. null is a fifth of the run, and inf is no limit
+seconds: null  # for the answers. null is a fifth of the run, but at least 4; inf is no limit
 nodes: 2000  # the most active sources, whose next links can be looked up
 horizon: null  # of the outlook, such as 30d. null is a week, or what suits the data
 verb: linked to  # what an event is, such as "wrote to" or "paid"

@@ -3,18 +3,26 @@
 from io import BytesIO
 from typing import Any
 
-from matplotlib.colors import LinearSegmentedColormap, to_hex
+from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 
-CHOSEN, UNCHOSEN, INK, MUTED = "#cf2e38", "#c5cad3", "#1c2430", "#667080"
+CHOSEN, UNCHOSEN, INK, MUTED = "#d4570b", "#c5cad3", "#1c2430", "#667080"
+#: Evidence for a link is warm and evidence against it cold. Some explainers do not say which.
+FOR, AGAINST, NOTICED = CHOSEN, "#1f6fb5", "#7a4fb0"
+SIDE_COLOURS = {"for": FOR, "against": AGAINST, "noticed": NOTICED}
 #: Keywords for any text that holds a user's names, which must never be read as TeX.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
-_TONES = LinearSegmentedColormap.from_list("chosen", ["#f0a39c", CHOSEN])
 
 
-def tone(strength: float) -> str:
-    """The colour of a chosen event: pale for the lowest score (0), and full for the highest (1)."""
-    return to_hex(_TONES(float(strength)))
+def share_of_colour(strength: float) -> float:
+    """Against the background: pale for the lowest strength (0), and full for the highest (1)."""
+    return 0.4 + 0.6 * strength
+
+
+def tone(strength: float, colour: str = CHOSEN) -> str:
+    share = share_of_colour(strength)
+    red, green, blue = (1 - share + share * part for part in to_rgb(colour))
+    return to_hex((red, green, blue))
 
 
 class Picture(Figure):

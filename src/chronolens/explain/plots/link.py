@@ -10,24 +10,24 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import PathPatch, Polygon
 from matplotlib.path import Path
 
-from chronolens.explain.plots.figure import CHOSEN, INK, MUTED, PLAIN, UNCHOSEN, Picture, tone
+from chronolens.explain.plots.figure import INK, MUTED, PLAIN, SIDE_COLOURS, UNCHOSEN, Picture, tone
+from chronolens.explain.plots.layouts import WIDTH, Point
 from chronolens.explain.plots.scene import (
-    WIDTH,
     Curve,
     Edge,
     Node,
-    Point,
     Scene,
     age_ticks,
     chosen_count,
     shortened,
 )
+from chronolens.explain.plots.sides import SIDE_WORDS, Sides
 
 _DPI, _POINTS = 100, 0.72  # in an inch, and in a pixel
 _HEADER, _TIMELINE = 66, 190
 _MARKERS = {"node": "o", "item": "s", "others": "D"}
 _ALIGNMENT = {"left": "right", "right": "left", "middle": "center"}
-_DOTS = (0, (0.1, 2.2))
+_DOTS, _DASHES, _ADDED = (0, (0.1, 2.2)), (0, (3, 1.4)), (0, (6, 2, 1, 2))
 _CLEARING = {"boxstyle": "round,pad=0.18", "facecolor": "white", "linewidth": 0}
 
 
@@ -35,7 +35,8 @@ def plot_link(
     query: Mapping[Any, Any], events: pd.DataFrame, explainer: str, sparsity: float, bipartite: bool
 ) -> Picture:
     """`events` are the query's own, best first."""
-    scene = Scene.of(query["src"], query["dst"], events, bipartite)
+    sides = Sides.of(events["score"], explainer, query["logit"] > 0)
+    scene = Scene.of(query["src"], query["dst"], events, bipartite, sides)
     chosen = chosen_count(len(events), sparsity)
     below = _TIMELINE if len(events) else 0
     height = _HEADER + scene.height + below
@@ -51,7 +52,10 @@ def plot_link(
     _draw_curve(canvas, scene.link, INK, 3, linestyle=_DOTS, capstyle="round")
     _draw_head(canvas, scene.link.head(0.68), INK)
     _write(canvas, scene.link.at(0.5), "?", 15, weight="bold", bbox=_CLEARING)
-    colours = [*map(tone, scene.strength[:chosen]), *[UNCHOSEN] * (len(events) - chosen)]
+    colours = [
+        tone(strength, SIDE_COLOURS[side]) if sides.is_shown(rank, chosen) else UNCHOSEN
+        for rank, (side, strength) in enumerate(zip(sides.side, sides.strength, strict=True))
+    ]
     for edge in scene.edges:
         _draw_edge(canvas, scene, edge, chosen, colours)
     for node in scene.nodes:
@@ -64,27 +68,32 @@ def plot_link(
         _write(canvas, complex(WIDTH / 2, -50), "No earlier event bears on it", 13, color=MUTED)
         return figure
     timeline = figure.add_axes((0.08, 48 / height, 0.89, (below - 84) / height))
-    _draw_timeline(timeline, events[::-1], colours[::-1])
-    _draw_legend(timeline, events, f"the top {chosen} of {len(events)} events")
+    _draw_timeline(timeline, events, sides, colours)
+    _draw_legend(timeline, events, sides, chosen)
     return figure
 
 
 def link_summary(query: Mapping[Any, Any], explainer: str) -> str:
-    parts = [f"at {shortened(query['time'], 40)}", f"probability {query['probability']:.3f}"]
+    """It gives the logit as a score, since `probability` is no chance that the link happens."""
+    decision = "link expected" if query["logit"] > 0 else "no link expected"
+    score = f"{query['logit']:+.2f}".replace("-", "−")
+    parts = [f"at {shortened(query['time'], 40)}", f"{decision} (score {score})"]
     if "label" in query:
         parts.append("it happened" if query["label"] else "it did not happen")
     return "  ·  ".join([*parts, f"explainer={explainer}"])
 
 
 def _draw_edge(canvas: Axes, scene: Scene, edge: Edge, chosen: int, colours: list[str]) -> None:
-    best, count = edge.ranks[0], sum(rank < chosen for rank in edge.ranks)
-    width = scene.width(best) if count else 1.1
-    _draw_curve(canvas, edge.curve, colours[best], width, ls="--" if edge.added else "-")
-    for corners, rank in edge.heads:
-        _draw_head(canvas, corners, colours[rank])
-    if count:
-        style = {"color": CHOSEN, "weight": "bold"} if scene.stands_out(best) else {"color": MUTED}
-        _write(canvas, edge.label_at, edge.labels[count], 12, bbox=_CLEARING, **style)
+    sides, rank = scene.sides, edge.rank
+    is_shown, side = sides.is_shown(rank, chosen), sides.side[rank]
+    line = _ADDED if edge.added else _DASHES if is_shown and side == "against" else "-"
+    _draw_curve(canvas, edge.curve, colours[rank], sides.width(rank) if is_shown else 1.1, ls=line)
+    for corners, of_head in edge.heads:
+        _draw_head(canvas, corners, colours[of_head])
+    if label := edge.label(chosen):
+        strong = {"color": SIDE_COLOURS[side], "weight": "bold"}
+        style = strong if sides.stands_out(rank) else {"color": MUTED}
+        _write(canvas, edge.label_at, label, 12, bbox=_CLEARING, **style)
 
 
 def _draw_end(canvas: Axes, node: Node) -> None:
@@ -106,8 +115,10 @@ def _draw_partner(canvas: Axes, node: Node, colour: str) -> None:
     )
 
 
-def _draw_timeline(axes: Axes, events: pd.DataFrame, colours: list[str]) -> None:
-    age, score = events["age"].to_numpy(float), events["score"].to_numpy(float)
+def _draw_timeline(axes: Axes, events: pd.DataFrame, sides: Sides, colours: list[str]) -> None:
+    order = sides.strongest_first[::-1]
+    events, colours = events.iloc[order], [colours[rank] for rank in order]
+    age, score = events["age"].to_numpy(float), np.array(sides.height)[order]
     axes.set(xscale="log", xlim=(age.max() * 1.15, age.min() / 1.15), facecolor="white")
     axes.axhline(0, color=UNCHOSEN, linewidth=0.8, zorder=0)
     axes.vlines(age, 0, score, colors=colours, linewidth=1.1, zorder=1)
@@ -120,19 +131,20 @@ def _draw_timeline(axes: Axes, events: pd.DataFrame, colours: list[str]) -> None
     axes.grid(False)
     axes.spines[:].set_visible(False)
     axes.set_xlabel("age of the event (logarithmic)", color=MUTED, size=9)
-    axes.set_ylabel("score", color=MUTED, size=9)
+    axes.set_ylabel("against  ←  →  for" if sides.is_signed else "score", color=MUTED, size=9)
 
 
-def _draw_legend(axes: Axes, events: pd.DataFrame, chosen: str) -> None:
-    entries = {
-        "the link in question": Line2D([], [], color=INK, ls=_DOTS, lw=2.2, dash_capstyle="round"),
-        f"{chosen}, with ages; the bolder, the higher the score": Line2D(
-            [], [], color=CHOSEN, linewidth=2.2
-        ),
-        "other events": Line2D([], [], color=UNCHOSEN, linewidth=1.2),
-    }
+def _draw_legend(axes: Axes, events: pd.DataFrame, sides: Sides, chosen: int) -> None:
+    asked = Line2D([], [], color=INK, ls=_DOTS, lw=2.2, dash_capstyle="round")
+    entries = {"the link in question": asked}
+    shown = [side for rank, side in enumerate(sides.side) if sides.is_shown(rank, chosen)]
+    for side in dict.fromkeys(shown):
+        line = _DASHES if side == "against" else "-"
+        entries[SIDE_WORDS[side]] = Line2D([], [], color=SIDE_COLOURS[side], lw=2.2, ls=line)
+    if others := len(events) - len(shown):
+        entries[f"the other {others} of {len(events)} events"] = Line2D([], [], color=UNCHOSEN)
     if events["added"].any():
-        entries["* added by the shift"] = Line2D([], [], color=MUTED, linestyle="--", linewidth=1)
+        entries["* added by the shift"] = Line2D([], [], color=MUTED, ls=_ADDED, lw=1)
     axes.legend(
         entries.values(),
         entries.keys(),

@@ -1,26 +1,24 @@
 """Where each part of an explained link goes in its picture (SIG, figure 5).
 
-The figure and the report draw the same scene. Lengths are in pixels, and y points down. A part's
-rank is that of its best event, from 0: the part is in colour once more events than that are chosen.
+The figure and the report draw the same scene. A rank is an event's place in the explanation, from
+0. A part is drawn as its strongest event is, and is in colour once that event is shown.
 """
 
 import math
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Self
 from unicodedata import east_asian_width
 
 import numpy as np
 import pandas as pd
 
-WIDTH = 1040
-_CENTRE, _HALF_LINK, _SPOKE, _ROW = WIDTH / 2, 140, 225, 31
-_PER_SIDE, _IN_MIDDLE = 13, 6  # nodes; those of lower rank are drawn as one
-_AGES_SHOWN = 2
+from chronolens.explain.plots.layouts import WIDTH as WIDTH
+from chronolens.explain.plots.layouts import Group, Point, Side, Wide
+from chronolens.explain.plots.sides import Sides
 
+_AGES_SHOWN = 2
 Key = tuple[str, str]  # a node's kind and name
-Side = Literal["left", "right", "middle"]
-Point = complex  # x + iy
 
 
 @dataclass(frozen=True)
@@ -30,10 +28,11 @@ class Node:
     kind: str  # "node", "item" in a bipartite graph, or "others" for several
     rank: int
     side: Side | None = None  # None for an end of the explained link
+    length: int = 15  # of its label, at most
 
     @property
     def label(self) -> str:
-        return shortened(self.name, 20 if self.side else 15)
+        return shortened(self.name, self.length)
 
     @property
     def label_width(self) -> int:
@@ -79,46 +78,53 @@ class Edge:
 
     curve: Curve
     heads: list[tuple[tuple[Point, ...], int]]  # for each direction: corners, and rank
-    ranks: list[int]
-    labels: list[str]  # labels[n]: the ages to show when its n best events are chosen
+    ranks: list[int]  # ascending
+    rank: int  # of its strongest event
+    labels: list[str]  # labels[n]: the ages to show when its n best events are chosen; or the last
     label_at: Point
     added: bool  # a shift added all of its events
+
+    def label(self, chosen: int) -> str:
+        return self.labels[min(sum(rank < chosen for rank in self.ranks), len(self.labels) - 1)]
 
 
 @dataclass(frozen=True)
 class Scene:
-    """The link's ends face each other, with shared partners between them and the rest outside."""
-
     link: Curve
     nodes: list[Node]
-    edges: list[Edge]  # worst first, so that the best are drawn on top
+    edges: list[Edge]  # weakest first, so that the strongest are drawn on top
+    width: float
     height: float  # y runs from -height / 2 to height / 2
-    #: By rank, the score from 0 (the median, or below) to 1. A sparsity may well choose events that
-    #: score no more than the rest, and those must not look like reasons.
-    strength: list[float]
+    sides: Sides
 
     @classmethod
-    def of(cls, src: Any, dst: Any, events: pd.DataFrame, bipartite: bool) -> Self:
+    def of(
+        cls,
+        src: Any,
+        dst: Any,
+        events: pd.DataFrame,
+        bipartite: bool,
+        sides: Sides | None = None,
+        layout: Wide | None = None,
+    ) -> Self:
         """`events` are one query's, best first."""
+        sides, layout = sides or Sides.of(events["score"]), layout or Wide()
         dst_kind = "item" if bipartite else "node"
         source, target = ("node", str(src)), (dst_kind, str(dst))
-        pairs = [
-            (("node", str(u)), (dst_kind, str(v)))
-            for u, v in zip(events["src"], events["dst"], strict=True)
-        ]
-        nodes = _placed(source, target, pairs)
+        ends = list(zip(events["src"], events["dst"], strict=True))
+        pairs = {
+            rank: (("node", str(ends[rank][0])), (dst_kind, str(ends[rank][1])))
+            for rank in sides.strongest_first
+        }
+        nodes = _placed(source, target, pairs, layout)
         start, end = nodes[source].at, nodes[target].at
         link = Curve.loop(start, -80) if source == target else Curve.between(start, end)
-        edges = _edges([(nodes[u], nodes[v]) for u, v in pairs], events)
-        reach = max(abs(node.at.imag) + 34 * bool(node.side) for node in nodes.values())
+        placed = {rank: (nodes[u], nodes[v]) for rank, (u, v) in pairs.items()}
+        edges = _edges(placed, events, sides, layout)
+        points = [node.at for node in nodes.values()] + [edge.label_at for edge in edges]
+        reach = max(abs(point.imag) for point in points) + 34
         drawn = list(dict.fromkeys(nodes.values()))
-        return cls(link, drawn, edges, 2 * max(reach, 100), _strength(events["score"]))
-
-    def width(self, rank: int) -> float:
-        return 1.3 + 2.7 * self.strength[rank]
-
-    def stands_out(self, rank: int) -> bool:
-        return self.strength[rank] >= 0.2
+        return cls(link, drawn, edges, layout.width, 2 * max(reach, 100), sides)
 
 
 def chosen_count(count: int, sparsity: float) -> int:
@@ -128,10 +134,16 @@ def chosen_count(count: int, sparsity: float) -> int:
 
 def shortened(name: object, length: int) -> str:
     """On one line, and cut in the middle, because long ids often differ only at their end."""
-    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(name))
+    if not (text := str(name)).isprintable():
+        text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
     if len(text) <= length:
         return text
     return f"{text[: length // 2]}…{text[-((length - 1) // 2) :]}"
+
+
+def age_unit(events: pd.DataFrame) -> str:
+    """What follows an age's label. Ages have no unit of their own where times are bare numbers."""
+    return "" if events.empty or events["age_label"].iloc[0][-1].isalpha() else " units"
 
 
 def age_ticks(events: pd.DataFrame, count: int = 7) -> list[tuple[float, str]]:
@@ -143,44 +155,36 @@ def age_ticks(events: pd.DataFrame, count: int = 7) -> list[tuple[float, str]]:
         if np.log(age / ages[ticks[-1]]) > gap:
             ticks.append(index)
     labelled = {by_age["age_label"].iloc[index]: float(ages[index]) for index in ticks}
-    return [(age, label) for label, age in labelled.items()]
+    return [(age, label + age_unit(events)) for label, age in labelled.items()]
 
 
-def _strength(scores: pd.Series) -> list[float]:
-    score = np.nan_to_num(scores.to_numpy(float))
-    lead = (score - np.median(score)).clip(min=0) if len(score) else score
-    strength = lead / lead.max() if lead.any() else score == score[:1]  # most tie for the best
-    return [float(value) for value in strength]
-
-
-def _placed(source: Key, target: Key, pairs: list[tuple[Key, Key]]) -> dict[Key, Node]:
+def _placed(
+    source: Key, target: Key, pairs: dict[int, tuple[Key, Key]], layout: Wide
+) -> dict[Key, Node]:
+    """`pairs` are by rank, the strongest first."""
     rank: dict[Key, int] = {}
     partners: dict[Key, set[Key]] = defaultdict(set)
-    for number, (u, v) in enumerate(pairs):
+    for number, (u, v) in pairs.items():
         for node, partner in ((u, v), (v, u)):
             rank.setdefault(node, number)
             partners[node].add(partner)
 
-    sides: dict[Side, list[Key]] = {"left": [], "right": [], "middle": []}
+    groups: dict[Group, list[Key]] = defaultdict(list)
     for number, key in enumerate(key for key in rank if key not in (source, target)):
         of_source, of_target = source in partners[key], target in partners[key]
         if source == target:
-            sides["right" if number % 2 else "left"].append(key)
-        else:
-            side: Side = "middle" if of_source == of_target else "left" if of_source else "right"
-            sides[side].append(key)
+            of_source, of_target = not number % 2, bool(number % 2)
+        own: Group = "source" if of_source else "destination"
+        groups["shared" if of_source == of_target else own].append(key)
 
-    half = 0 if source == target else _HALF_LINK
-    nodes = {
-        source: Node(complex(_CENTRE - half), source[1], source[0], 0),
-        target: Node(complex(_CENTRE + half), target[1], target[0], 0),
-    }
-    for side, keys in sides.items():
-        limit = _IN_MIDDLE if side == "middle" else _PER_SIDE
+    ends = zip((source, target), layout.ends(source == target), strict=True)
+    nodes = {key: Node(at, key[1], key[0], 0) for key, at in ends}
+    for group, keys in groups.items():
+        limit = dict(layout.room)[group]
         count = min(len(keys), limit)
         for slot, key in enumerate(keys[:count]):
-            at = _in_middle(slot) if side == "middle" else _on_arc(slot, count, side, half)
-            nodes[key] = Node(at, key[1], key[0], rank[key], side)
+            at, side = layout.partner(group, slot, count, source == target)
+            nodes[key] = Node(at, key[1], key[0], rank[key], side, layout.name_length)
         if len(keys) > limit:
             rest = keys[limit - 1 :]
             others = Node(at, f"{len(rest):,} others", "others", rank[rest[0]], side)
@@ -188,48 +192,44 @@ def _placed(source: Key, target: Key, pairs: list[tuple[Key, Key]]) -> dict[Key,
     return nodes
 
 
-def _in_middle(slot: int) -> Point:
-    """In turn above and below the link, the best nearest to it."""
-    return complex(_CENTRE, (100 + 48 * (slot // 2)) * (1 if slot % 2 else -1))
-
-
-def _on_arc(slot: int, count: int, side: Side, half: float) -> Point:
-    """The best at the top, in rows, so that names never overlap."""
-    y = (slot - (count - 1) / 2) * min(_ROW * _PER_SIDE / count, 1.6 * _ROW)
-    x = half + _SPOKE * math.sqrt(1 - (y / 250) ** 2)
-    return complex(_CENTRE + (x if side == "right" else -x), y)
-
-
-def _edges(pairs: list[tuple[Node, Node]], events: pd.DataFrame) -> list[Edge]:
+def _edges(
+    pairs: dict[int, tuple[Node, Node]], events: pd.DataFrame, sides: Sides, layout: Wide
+) -> list[Edge]:
     bundles: dict[tuple[Node, ...], list[int]] = defaultdict(list)
-    for rank, pair in enumerate(pairs):
+    for rank, pair in pairs.items():
         # Between the link's ends, each direction has its own edge. Others start at the end.
         outward = sorted(pair, key=lambda node: (bool(node.side), node.at.real, node.at.imag))
         bundles[tuple(outward) if outward[1].side else pair].append(rank)
-    added = events["added"].to_numpy(bool)
+    added, unit = events["added"].to_numpy(bool), age_unit(events)
     ages = [f"{age}{'*' * int(mark)}" for age, mark in zip(events["age_label"], added, strict=True)]
 
     edges = []
     for (start, end), ranks in reversed(bundles.items()):
-        curve, label_t, forward_t = _route(start, end)
+        curve, label_t, forward_t = _route(start, end, layout)
         best = {pairs[rank] == (start, end): rank for rank in reversed(ranks)}
         heads = [
             (curve.head(forward_t if forward else 0.37, forward), rank)
             for forward, rank in best.items()
         ]
-        first = [ages[rank] for rank in ranks[:_AGES_SHOWN]]
-        labels = [
-            " · ".join(first[:n]) if n <= _AGES_SHOWN else f"{first[0]}, {n - 1} more"
-            for n in range(len(ranks) + 1)
-        ]
-        edges.append(Edge(curve, heads, ranks, labels, curve.at(label_t), all(added[ranks])))
+        told = [ages[rank] for rank in sorted(ranks)]
+        labels = [_label(told[:count], unit) for count in range(len(ranks) + 1)]
+        if sides.opposing[ranks[0]]:
+            labels = [_label([ages[rank] for rank in ranks if sides.opposing[rank]], unit)]
+        at, is_added = curve.at(label_t), all(added[ranks])
+        edges.append(Edge(curve, heads, sorted(ranks), ranks[0], labels, at, is_added))
     return edges
 
 
-def _route(start: Node, end: Node) -> tuple[Curve, float, float]:
+def _label(ages: list[str], unit: str) -> str:
+    if len(ages) > _AGES_SHOWN:
+        return f"{ages[0]}{unit}, {len(ages) - 1} more"
+    return " · ".join(ages) + unit * bool(ages)
+
+
+def _route(start: Node, end: Node, layout: Wide) -> tuple[Curve, float, float]:
     """A curve, and how far along it the label and the forward arrowhead go."""
     if start == end:
         return Curve.loop(start.at, 30 if start.side else 72), 0.5, 0.8
     if not end.side:
-        return Curve.between(start.at, end.at, bend=0.22), 0.5, 0.72
-    return Curve.between(start.at, end.at, bend=0.2 if start.side else 0), 0.64, 0.9
+        return Curve.between(start.at, end.at, layout.bend), layout.meeting_label, 0.72
+    return Curve.between(start.at, end.at, 0.2 if start.side else 0), layout.partner_label, 0.9

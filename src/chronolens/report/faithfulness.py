@@ -1,0 +1,107 @@
+"""Sorts the explainers' flat metrics into the report's tables and charts."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Self
+
+from chronolens.explain.events.controls import EVENT_CONTROLS
+from chronolens.report.charts import Chart
+from chronolens.report.scores import Lead, Metrics
+from chronolens.report.words import MEANINGS
+
+SEARCH = "search"  # the ceiling, which is no explainer
+#: The first of these that a study has is what its explainers are judged by.
+_DECIDING = ("fall@5", "change@0.1")
+_BY_COUNT = ("fall", "flipped")
+
+
+@dataclass(frozen=True)
+class Judged:
+    """One explainer's figure, and its lead over the control that does best on that measure."""
+
+    explainer: str
+    value: float
+    control: str
+    control_value: float
+    lead: Lead | None
+
+
+@dataclass(frozen=True)
+class Margin:
+    explainer: str
+    control: str
+    measure: str
+    lead: Lead
+
+
+@dataclass(frozen=True)
+class Faithfulness:
+    #: By explainer, and then by the rest of the key, such as "first_time/fall@5".
+    figures: dict[str, dict[str, float]]
+    ceiling: dict[str, float]
+
+    @classmethod
+    def of(cls, metrics: Metrics) -> Self:
+        figures: dict[str, dict[str, float]] = defaultdict(dict)
+        for key, value in metrics.items():
+            if match := re.fullmatch(r"explain/([^/]+)/(.+)", key):
+                figures[match[1]][match[2]] = value
+        ceiling = figures.pop(SEARCH, {})
+        return cls(dict(figures), ceiling)
+
+    @property
+    def explainers(self) -> list[str]:
+        return [name for name in self.figures if name not in EVENT_CONTROLS]
+
+    @property
+    def deciding(self) -> str | None:
+        return next(filter(self.has, _DECIDING), None)
+
+    def has(self, measure: str) -> bool:
+        return bool(self.figures) and all(measure in row for row in self.figures.values())
+
+    def judged(self, explainer: str, measure: str | None) -> Judged | None:
+        controls = [name for name in self.figures if name in EVENT_CONTROLS]
+        if measure is None or explainer in controls or not (controls and self.has(measure)):
+            return None
+        values = {name: row[measure] for name, row in self.figures.items()}
+        best = max(controls, key=values.__getitem__)
+        lead = Lead.of(self.figures[explainer], f"over_{best}/{measure}")
+        return Judged(explainer, values[explainer], best, values[best], lead)
+
+    @property
+    def single_measures(self) -> list[str]:
+        """Those that are one number, and no point of a curve."""
+        keys = dict.fromkeys(key for row in self.figures.values() for key in row)
+        return [key for key in keys if re.fullmatch(r"\w+", key) and key != "num_links"]
+
+    @property
+    def margins(self) -> list[Margin]:
+        return [
+            Margin(name, match[1], match[2], lead)
+            for name, row in self.figures.items()
+            for key in row
+            if (match := re.fullmatch(r"over_([^/]+)/(.+)", key)) and (lead := Lead.of(row, key))
+        ]
+
+    def charts(self, by_count: bool) -> list[Chart]:
+        """One for each measure with keys such as fall@5, or else such as fidelity@0.2."""
+        curves: dict[str, dict[str, list]] = defaultdict(lambda: defaultdict(list))
+        for name, row in self.figures.items():
+            for key, value in row.items():
+                match = re.fullmatch(r"(\w+)@([\d.]+)", key)
+                if match and (match[1] in _BY_COUNT) == by_count:
+                    x = int(match[2]) if by_count else float(match[2])
+                    curves[match[1]][name].append((x, value))
+        x_names = {"sparsity": "threshold"} | dict.fromkeys(_BY_COUNT, "events removed")
+        return [
+            Chart.of(
+                measure.capitalize(),
+                MEANINGS.get(measure, ""),
+                x_names.get(measure, "sparsity: the share that is chosen"),
+                series,
+                EVENT_CONTROLS,
+            )
+            for measure, series in curves.items()
+        ]
