@@ -61,3 +61,22 @@ def test_a_finished_run_is_explained_by_each(trained, model, tmp_path):
     for frame in frames:
         assert frame["score"].notna().all() and frame["score"].nunique() > 3
         assert sorted(frame["row"]) == sorted(frames[0]["row"])
+
+
+def test_a_study_sets_each_explainer_beside_the_search_and_masks_only_on_request(trained, tmp_path):
+    small = ("data.num_events=600", "data.num_nodes=20", "model.width=8", "model.num_recent=3")
+    source = trained(
+        "model=sig", *small, "explain.search_share=1", "explainer=[self,pbone,sig_paper]"
+    )
+    deleted = metrics_of(source)
+    assert 0 < deleted["explain/search/num_links"] <= deleted["explain/self/num_links"]
+    ceiling = deleted["explain/search/fall@1"]
+    assert deleted["explain/pbone/beside_search/fall@1"] == pytest.approx(ceiling, abs=1e-5)
+    for name in ("self", "sig_paper", "pair_first", "recent", "random"):
+        assert deleted[f"explain/{name}/beside_search/fall@1"] <= ceiling + 1e-5
+    events = pd.read_parquet(source / "explanations.parquet")
+    assert events.groupby(["query", "row"])["kept"].nunique().max() == 1 < events["kept"].nunique()
+
+    masked = evaluate_run(RunFolder(source), ["explain.removal=mask"], tmp_path)
+    assert masked["test/ap"] == pytest.approx(deleted["test/ap"])
+    assert masked["explain/recent/fall@3"] != pytest.approx(deleted["explain/recent/fall@3"])
