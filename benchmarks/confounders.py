@@ -7,6 +7,7 @@ Each run takes about 15 s on one core.
 
 import argparse
 import statistics
+import sys
 import tempfile
 from contextlib import redirect_stdout
 from io import StringIO
@@ -18,7 +19,7 @@ RUN = (
     *("model=sig", "data=shortcut_varying", "model.num_recent=16", "model.width=32"),
     *("model.dropout=0", "optimizer.lr=3e-3", "trainer.max_epochs=8", "explainer=none"),
     *("protocol.rank_queries=2", "protocol.mrr_queries=0", "logger=csv"),
-    "trainer.enable_progress_bar=false",
+    *("protocol.val_rank_queries=2", "report.answers=false", "trainer.enable_progress_bar=false"),
 )
 MODELS = {
     "paper": (),
@@ -57,6 +58,7 @@ def main() -> None:
             spread = f" ± {statistics.stdev(found):.1f}" if args.seeds > 1 else ""
             cells.append(f"{statistics.mean(found):.1f}{spread}")
         rows.append([name, *cells])
+        print(*rows[-1], file=sys.stderr)
     print_table(["Test AP", *args.models], rows)
 
 
