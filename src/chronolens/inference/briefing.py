@@ -11,7 +11,6 @@ from chronolens.errors import ChronolensError
 from chronolens.explain.words.ages import Ages
 from chronolens.explain.words.reasons import Reasons
 from chronolens.inference.asking import length_of
-from chronolens.inference.importance import importance
 from chronolens.inference.links import LinkRun
 from chronolens.inference.pace import TimeLimitError
 from chronolens.inference.surprises import LATEST
@@ -43,7 +42,6 @@ class _Briefing:
     def __init__(self, run: LinkRun, settings: ReportSettings, end: float) -> None:
         self.run, self.settings, self.end = run, settings, end
         self.past = run._own.past
-        self.snapshot = run._spec.period if run._data.kind == "snapshots" else None
         self.table, self.schema = self.past.table, self.past.table.schema
         self.answers = Answers(last_time=str(self.table.frame([-1])["time"].iloc[0]))
         self.links = as_links(np.zeros(0, int), np.zeros(0, int), np.zeros(0))
@@ -93,7 +91,7 @@ class _Briefing:
             fitting = (end - start) / self.reason_seconds if done else FIRST_REASONS
             count = int(min(0.8 * fitting + LINKS_EACH, MOST_REASONS)) // LINKS_EACH * LINKS_EACH
             links = self.links[done : done + count]
-            reasons = Reasons(self.run._model, self.past, links, self.snapshot)
+            reasons = Reasons(self.run._model, self.past, links, self.run._snapshot)
             self.texts += reasons.texts(verb=self.settings.verb)
             self.reason_seconds = max(monotonic() - start, 1e-6) / len(links)
 
@@ -103,14 +101,7 @@ class _Briefing:
         count = int(min(seconds / each, MOST_SAMPLED))
         if count < LEAST_SAMPLED:
             raise TimeLimitError
-        self.answers.importances = importance(
-            self.run._model,
-            self.past,
-            self.run._manifest["fitted"]["training_end"],
-            self.run._device,
-            self.snapshot,
-            count,
-        )
+        self.answers.importances = self.run.importance(num_events=count)
         if count < MOST_SAMPLED:
             self._cut("importances", f"There was time for {count} events, not {MOST_SAMPLED}.")
 
@@ -120,7 +111,7 @@ class _Briefing:
         clock, horizon = self.schema.clock, self.settings.horizon
         week = self.run._own.chances.ledger.scales.week
         length = week if horizon is None else length_of(horizon, clock)
-        told = Ages(clock, self.snapshot).ago(length)
+        told = Ages(clock, self.run._snapshot).ago(length)
         self.answers.horizon = told.removeprefix("1 ")
         self.answers.outlook = self.run.outlook(length, k=LINES, time_limit=seconds)
 
