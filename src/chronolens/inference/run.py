@@ -176,8 +176,8 @@ class Run:
         graph: Rows | None = None,
         **reading: Any,
     ) -> pd.DataFrame:
-        """Every node's coming steps, from the readings up to `time`, by default the last. From `low`
-        to `high` should hold `level` of the readings. `graph` replaces the run's graph."""
+        """Every node's coming steps, from the readings up to `time`, by default the last.
+        `low` to `high` should hold `level` of the readings. `graph` replaces the run's graph."""
         raise ConfigError("Only a run that was trained on readings can forecast")
 
     def __repr__(self) -> str:

@@ -6,7 +6,7 @@ from chronolens.inference.chance.ledger import Groups, Ledger
 
 PAIR_NTH, NODE_NTH = np.array([1, 2, 4, 16]), np.array([1, 2, 4, 16, 64, 256])
 OCCASION_NTH = np.arange(1, 49)
-DECAY_DAYS = np.array([2, 7, 28, 112], np.float32)
+DECAY_DAYS = np.array([2, 7, 28, 112, 448], np.float32)
 
 
 def evidence(

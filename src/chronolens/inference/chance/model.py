@@ -5,23 +5,18 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
-import torch
-from scipy.optimize import brentq
 
 from chronolens.errors import DataError
 from chronolens.inference import chance as package
 from chronolens.inference.chance.evidence import evidence, have_met
 from chronolens.inference.chance.ledger import Ledger
-from chronolens.inference.chance.moment import Moment
+from chronolens.inference.chance.level import Level
 from chronolens.inference.chance.network import Examples, HazardNetwork
 from chronolens.inference.pace import Pace
 from chronolens.io.cache import cached, code_digest
 from chronolens.io.clock import Clock
 
 MIN_HORIZONS, MIN_EVENTS = 3, 50  # in the history before a chance is asked for
-LEVEL_WEIGHTS = (1.0, 0.35, 0.12)  # of the last complete horizons, latest first
-LEVEL_DRAWS = 3000
-LEVEL_PRIOR = 5.0  # links' worth of trust in the network's own level
 CHUNK = 8192
 
 
@@ -32,7 +27,7 @@ class Hazard:
     ledger: Ledger
     network: HazardNetwork
     edges: np.ndarray  # [K]
-    levels: np.ndarray  # [2, K] multiply the hazard summed up to each edge: not met, and met
+    levels: list[Level]  # of each edge up to the first that the horizon does not pass
     horizon: float
 
     def chance(self, src: np.ndarray, dst: np.ndarray, time: np.ndarray | float) -> np.ndarray:
@@ -47,12 +42,12 @@ class Hazard:
 
     def total(self, known: dict[str, np.ndarray]) -> np.ndarray:
         """The hazard summed over the horizon. It is linear between edges, and never falls."""
-        summed = _summed(self.network, known)[:, : self.levels.shape[1]]
-        summed = np.maximum.accumulate(summed * self.levels[have_met(known).astype(int)], axis=1)
-        summed, edges = np.pad(summed, [(0, 0), (1, 0)]), np.append(0, self.edges)
-        upper = min(edges.searchsorted(self.horizon), len(self.edges))
-        share = (self.horizon - edges[upper - 1]) / (edges[upper] - edges[upper - 1])
-        return summed[:, upper - 1] + share * (summed[:, upper] - summed[:, upper - 1])
+        summed, met = self.network.summed(known), have_met(known)
+        lower = upper = np.zeros(len(met))
+        for level, at_edge in zip(self.levels, summed.T, strict=False):
+            lower, upper = upper, np.maximum(upper, level(at_edge, met))
+        start, end = np.append(0, self.edges)[len(self.levels) - 1 :][:2]
+        return lower + (self.horizon - start) / (end - start) * (upper - lower)
 
 
 class Chances:
@@ -62,7 +57,7 @@ class Chances:
     def __init__(self, ledger: Ledger, clock: Clock) -> None:
         self.ledger, self.clock = ledger, clock
         self._networks: dict[float, HazardNetwork] = {}
-        self._levels: dict[tuple[float, int], np.ndarray] = {}
+        self._levels: dict[tuple[float, int], Level] = {}
 
     def of(self, src: np.ndarray, dst: np.ndarray, time: np.ndarray, horizon: float) -> np.ndarray:
         chance, order = np.zeros(len(src)), np.argsort(time, kind="stable")
@@ -86,9 +81,11 @@ class Chances:
         for edge in range(upper + 1):
             measured = int(max(edge, week))
             if (day, measured) not in self._levels:
-                self._levels[day, measured] = self._level(network, day, edges, measured)
+                self._levels[day, measured] = Level.fit(
+                    self.ledger, network, day, edges[: measured + 1]
+                )
             levels.append(self._levels[day, measured])
-        return Hazard(self.ledger, network, edges, np.column_stack(levels), horizon)
+        return Hazard(self.ledger, network, edges, levels, horizon)
 
     def is_possible(self, time: float, horizon: float) -> bool:
         events, length = self._history(time)
@@ -130,38 +127,3 @@ class Chances:
         return HazardNetwork.load(
             cached(["hazard", code_digest(package), *key], fit) / "hazard.npz"
         )
-
-    def _level(
-        self, network: HazardNetwork, day: float, edges: np.ndarray, edge: int
-    ) -> np.ndarray:
-        """[2] the factors that make the latest complete horizons' predicted links the actual."""
-        ledger, rng = self.ledger, np.random.default_rng(0)
-        actual, parts = np.zeros(2), [(np.zeros(0), np.zeros(0), np.zeros(0, bool))]
-        for back, say in enumerate(LEVEL_WEIGHTS, start=1):
-            moment = Moment(ledger, day - back * edges[edge])
-            if not moment.count:
-                break
-            event = moment.linking(moment.time + edges[edge])
-            met = ledger.last_meeting(ledger.src[event], ledger.dst[event], moment.count) >= 0
-            actual += say * np.bincount(met, minlength=2)
-            size = int(LEVEL_DRAWS * say)
-            src, dst = moment.draw(size, rng)
-            known = evidence(ledger, src, dst, np.full(len(src), moment.time))
-            weight = say / moment.expected_draws(src, dst, size)
-            parts.append((_summed(network, known)[:, edge], weight, have_met(known)))
-        summed, weight, met = map(np.concatenate, zip(*parts, strict=True))
-        return np.array([_factor(summed[met == m], weight[met == m], actual[m]) for m in (0, 1)])
-
-
-def _summed(network: HazardNetwork, known: dict[str, np.ndarray]) -> np.ndarray:
-    """[Q, K] the network's hazard, summed up to each edge."""
-    inputs, met = np.hstack(list(known.values())), have_met(known).astype(np.int64)
-    log_hazard = network(torch.from_numpy(inputs), torch.from_numpy(met))
-    return log_hazard.double().exp().cumsum(dim=1).numpy()
-
-
-def _factor(summed: np.ndarray, weight: np.ndarray, actual: float) -> float:
-    def excess(factor: float) -> float:
-        return float(weight @ -np.expm1(-factor * summed)) - actual + LEVEL_PRIOR * (factor - 1)
-
-    return float(brentq(excess, 0, 2 + actual / LEVEL_PRIOR))

@@ -14,10 +14,9 @@ from chronolens.inference.chance.moment import Moment
 from chronolens.inference.pace import Pace
 
 CUT_OFFS, DRAWS, LINKS_PER_INTERVAL = 32, 1000, 120
-WIDTH, EPOCHS, BATCH_SIZE, LEARNING_RATE = 48, 4, 512, 1e-2
+WIDTH, EPOCHS, BATCH_SIZE, LEARNING_RATE = 48, 5, 512, 1e-2
 MAX_LOG_HAZARD = 2.0  # a chance of 0.9994 within one interval
-PRIOR = 8.0  # the pull of the weights towards 0, which fades as the history grows
-POWER = 0.5
+PRIOR = 6.0  # the pull of the weights towards 0, which fades as the history grows
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +66,7 @@ def _at(
 
     # Busy times and long intervals would otherwise drown the rest.
     each = np.arange(len(edges))
-    say = (each < complete) / (links[:-1] + 10) ** POWER
+    say = (each < complete) / np.sqrt(links[:-1] + 10)
     say = say * np.exp((moment.time - end) / (end - ledger.time[0]))  # the latest matter most
     weight = (weight[:, None] * say).astype(np.float32)
     known = evidence(ledger, src, dst, np.full(len(src), moment.time))
@@ -100,6 +99,12 @@ class HazardNetwork(nn.Module):
         hidden = self.layers(inputs)
         free = self.usual[met] + self.direct(inputs) + self.shared(hidden) + 0.3 * self.own(hidden)
         return MAX_LOG_HAZARD - nn.functional.softplus(MAX_LOG_HAZARD - free)
+
+    def summed(self, known: dict[str, np.ndarray]) -> np.ndarray:
+        """[Q, K] the hazard, summed up to each interval's end."""
+        inputs, met = np.hstack(list(known.values())), have_met(known).astype(np.int64)
+        log_hazard = self(torch.from_numpy(inputs), torch.from_numpy(met))
+        return log_hazard.double().exp().cumsum(dim=1).numpy()
 
     @classmethod
     def fit(cls, examples: Examples, pace: Pace) -> Self:
