@@ -15,9 +15,8 @@ from chronolens.data.readers.scan import unlogged_warnings
 from chronolens.errors import ConfigError, DataError, require
 from chronolens.explain.base import Explainer
 from chronolens.explain.explanation import Explanation
-from chronolens.explain.inputs.attribution import Attribution
 from chronolens.explain.inputs.named_targets import NamedTargets
-from chronolens.explain.inputs.relevance import Collector
+from chronolens.explain.inputs.relevance import relevance
 from chronolens.explain.settings import StudySettings
 from chronolens.graph import DataSpec
 from chronolens.inference.chance.backtest import Backtest
@@ -208,10 +207,8 @@ class Run:
         self, name: str, explainer: Explainer, subject: NamedTargets, asked: pd.DataFrame
     ) -> Explanation:
         """An explanation by inputs. `asked` has a row for each of the subject's targets."""
-        collector = Collector(name, explainer, subject, self._study.max_candidates)
-        for case in subject.cases(self._model, self._device, self.config["seed"]):
-            collector.add(case, Attribution.by(explainer, case))
-        return collector.explanation(asked.rename_axis("query").reset_index())
+        queries, limit = asked.rename_axis("query").reset_index(), self._study.max_candidates
+        return relevance(name, explainer, subject, self._model, queries, self.config["seed"], limit)
 
     def _training_data(self) -> TemporalData:
         """The data as the run saw it."""
