@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from chronolens.graph import Links
+from chronolens.graph.meetings import columns_of, meetings
 from chronolens.inference.pace import Pace
 from chronolens.inference.scoring import Scorer
 from chronolens.models.tally.retrieval import likely_destinations
@@ -43,7 +44,8 @@ class Recommender:
         if self.shortlist is None:
             return self.scorer.score_all(src, time, self.destinations, self.exhaustive)
         likely = likely_destinations(self.scorer.history, src, time, self.bipartite, self.shortlist)
-        column, listed = self._columns(likely)
+        column = columns_of(likely, self.destinations)
+        listed = column >= 0
         row, column = listed.nonzero()[:, 0], column[listed]
         scores = torch.full((len(src), len(self.destinations)), -torch.inf)
         scores[row, column] = self.scorer.logits(Links(src[row], likely[listed], time[row]))
@@ -51,20 +53,13 @@ class Recommender:
 
     def _allowed(self, src: Tensor, scores: Tensor) -> Tensor:
         if not self.self_loops:
-            column, listed = self._columns(src)
-            scores[listed, column[listed]] = -torch.inf
+            column = columns_of(src, self.destinations)
+            scores[column >= 0, column[column >= 0]] = -torch.inf
         if self.new_only:
-            row, column = (scores > -torch.inf).nonzero().unbind(dim=1)
-            links = Links(src[row], self.destinations[column], self._times(len(row)))
-            met = self.scorer.have_met(links)
-            scores[row[met], column[met]] = -torch.inf
+            index, time = self.scorer.history.index, self._times(len(src))
+            row, column, _ = meetings(index, src, time, self.destinations)
+            scores[row, column] = -torch.inf
         return scores
-
-    def _columns(self, nodes: Tensor) -> tuple[Tensor, Tensor]:
-        """Each node's place among the destinations, and whether it has one."""
-        column = torch.searchsorted(self.destinations, nodes.contiguous())
-        column = column.clamp(max=len(self.destinations) - 1)
-        return column, self.destinations[column] == nodes
 
     def _times(self, count: int) -> Tensor:
         return torch.full((count,), self.time, dtype=torch.float64)

@@ -1,0 +1,168 @@
+"""How good and how fast the answers of a loaded run are, through the public API.
+
+    python -m benchmarks.answers chances [--data uci ...]   backtests over the test weeks
+    python -m benchmarks.answers surprises [--model tally]  finding 1% of replaced destinations
+    python -m benchmarks.answers recommend [--model tally]  all of UCI's nodes, in bulk
+    python -m benchmarks.answers outlook                    a generated graph of 100,000 nodes
+    python -m benchmarks.answers new_day [--events N]       1,000 rows onto 10 million
+
+The real data is read from CHRONOLENS_DATA. Caches start empty.
+"""
+
+import argparse
+import contextlib
+import io
+import os
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import roc_auc_score
+
+import chronolens
+from benchmarks.markdown import print_table
+from chronolens.inference.run import Run
+
+WEEK = 604_800
+FILES = {
+    "uci": ("uci/CollegeMsg.txt.gz", {"sep": " ", "header": None}),
+    "enron": ("dyglib/ml_enron.csv.gz", {"usecols": ["u", "i", "ts"]}),
+    "mathoverflow": ("mathoverflow/sx-mathoverflow.txt.gz", {"sep": " ", "header": None}),
+    "icews14": ("icews14/events.csv.gz", {"usecols": [0, 1, 2], "parse_dates": ["date"]}),
+}
+UNTESTED = (
+    *("logger=csv", "explainer=none", "report.answers=false", "trainer.enable_progress_bar=false"),
+    *("protocol.rank_queries=10", "protocol.mrr_queries=0", "protocol.sample_above=50000"),
+)
+
+
+def real(name: str) -> pd.DataFrame:
+    path, options = FILES[name]
+    table = pd.read_csv(Path(os.environ["CHRONOLENS_DATA"]) / path, **options)
+    table.columns = ["src", "dst", "time"]
+    return table.sort_values("time", kind="stable", ignore_index=True)
+
+
+def generated(events: int, nodes: int) -> pd.DataFrame:
+    """A year in which every node sends, some far more than others, mostly to a few neighbours."""
+    rng = np.random.default_rng(0)
+    src = rng.permutation(np.append(np.arange(nodes), nodes * rng.random(events - nodes) ** 2))
+    near, anyone = src + rng.geometric(0.3, events), nodes * rng.random(events) ** 3
+    dst = np.where(rng.random(events) < 0.8, near, anyone) % nodes
+    times = 1_700_000_000 + np.sort(rng.integers(52 * WEEK, size=events))
+    return pd.DataFrame({"src": src, "dst": dst, "time": times}).astype("int64")
+
+
+def trained(table: pd.DataFrame, model: str, *overrides: str) -> Run:
+    out = Path(tempfile.mkdtemp(dir=os.environ["CHRONOLENS_CACHE"])) / "run"
+    with contextlib.redirect_stdout(io.StringIO()):
+        return chronolens.train(table, f"model={model}", *UNTESTED, *overrides, out=out)
+
+
+def timed(args: argparse.Namespace, work: Callable[[], Any]) -> tuple[Any, float]:
+    clock = time.process_time if args.cpu_time else time.perf_counter
+    start = clock()
+    return work(), clock() - start
+
+
+def chances(args: argparse.Namespace) -> None:
+    rows = []
+    for name in args.data or FILES:
+        table = real(name)
+        run = trained(table, "edgebank")  # the chances do not depend on the link model
+        _, seconds = timed(args, lambda run=run: run.outlook(WEEK))
+        result = run.backtest(WEEK, since=table["time"].iloc[int(0.85 * len(table))])
+        summary, total = result.summary, result.periods.sum(numeric_only=True)
+        ratios = result.periods.eval("predicted / actual").quantile([0.1, 0.9])
+        rows.append(
+            [
+                *(name, len(result.periods), f"{total['actual']:,.0f}"),
+                f"{total['actual_first_time'] / total['actual']:.0%}",
+                "{:.2f} / {:.2f}".format(*summary["ratio"]),
+                "{:.2f} to {:.2f}".format(*ratios),
+                "{:.4f} / {:.4f}".format(*summary["brier_skill"]),
+                "{:.1%} / {:.1%}".format(*summary["top_100"]),
+                f"{total['top_predicted'] / total['top']:.1%}",
+                f"{seconds:.1f} s",
+            ]
+        )
+    header = ["Data", "Weeks", "Links", "First-time", "Ratio", "Middle 80% of weeks"]
+    print_table([*header, "Brier skill", "Top 100", "Their mean chance", "First outlook"], rows)
+
+
+def surprises(args: argparse.Namespace) -> None:
+    """The model learns from the true file, and the test period of its history is corrupted."""
+    table, rows = real("uci"), []
+    first = int(0.85 * len(table))
+    for model in args.model or ["tally"]:
+        run, scores = trained(table, model), []
+        for seed in range(5):
+            rng, changed = np.random.default_rng(seed), table.copy()
+            wrong = first + rng.permutation(len(table) - first)[: (len(table) - first) // 100]
+            changed.loc[wrong, "dst"] = rng.choice(table["dst"].unique(), len(wrong))
+            found = run.surprises(table["time"][first], k=len(table), events=changed)
+            scores.append(roc_auc_score(found["row"].isin(wrong), found["surprise"]))
+        rows.append([model, f"{np.mean(scores):.3f}", f"{min(scores):.3f} to {max(scores):.3f}"])
+    print_table(["Model", "AUC", "Over five corruptions"], rows)
+
+
+def recommend(args: argparse.Namespace) -> None:
+    table, rows = real("uci"), []
+    for model in args.model or ["tally"]:
+        run, sources = trained(table, model, "trainer.max_epochs=1"), table["src"].unique()
+        run.recommend(sources[0], new_only=True)
+        for new_only in (False, True):
+            _, seconds = timed(args, lambda r=run, n=new_only: r.recommend(sources, new_only=n))
+            rows.append([model, new_only, f"{1000 * seconds / len(sources):.2f} ms"])
+    print_table(["Model", "new_only", "A source"], rows)
+
+
+def outlook(args: argparse.Namespace) -> None:
+    run = trained(generated(args.events or 1_000_000, 100_000), "edgebank")
+    seconds = [timed(args, lambda: run.outlook(WEEK))[1] for _ in range(2)]
+    print_table(["First call", "Second call"], [[f"{s:.1f} s" for s in seconds]])
+
+
+def new_day(args: argparse.Namespace) -> None:
+    """The model's weights do not matter here, so it learns from the first rows alone."""
+    events = args.events or 10_000_000
+    table, rows = generated(events + 1000, events // 10), []
+    first, old, new = table[:20_000], table[20_000:-1000], table[-1000:]
+    source, pairs = new["src"].iloc[0], new[["src", "dst"]]
+    for model in args.model or ["tally"]:
+        run = trained(first, model, "trainer.max_epochs=1").with_events(old)
+        run.recommend(source)
+        warm = np.median([timed(args, lambda r=run, s=s: r.recommend(s))[1] for s in new.src[:20]])
+        later, adding = timed(args, lambda run=run: run.with_events(new))
+        _, answering = timed(args, lambda later=later: later.recommend(source))
+        scores = later.predict(pairs)["logit"]
+        del later
+        difference = (scores - run.predict(pairs, table)["logit"]).abs().max()
+        rows.append(
+            [model, f"{1000 * warm:.0f} ms", f"{adding:.2f} s", f"{answering:.2f} s", difference]
+        )
+    print_table(["Model", "One source", "with_events", "Next answer", "From a reload"], rows)
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (chances, surprises, recommend, outlook, new_day)}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--data", action="append", choices=FILES, help="by default, each")
+    parser.add_argument("--model", action="append")
+    parser.add_argument("--events", type=int, help="in the generated graph")
+    parser.add_argument("--cpu-time", action="store_true", help="for a busy machine")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["CHRONOLENS_CACHE"] = cache
+        parts[args.part](args)
+
+
+if __name__ == "__main__":
+    main()
