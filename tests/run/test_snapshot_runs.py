@@ -10,8 +10,7 @@ from numpy.testing import assert_allclose
 import chronolens
 from chronolens.cli.answers import evaluate, explain, predict
 from chronolens.errors import ChronolensError, ConfigError
-from chronolens.explain.plots.figure import CHOSEN
-from chronolens.explain.plots.relevance import COLD
+from chronolens.explain.plots.figure import AGAINST, FOR
 from chronolens.store.config import composed
 from chronolens.store.plan import Plan
 from tests.data.test_snapshots import edges
@@ -203,7 +202,7 @@ def test_a_links_picture_shares_its_layout_and_scale_between_steps(weekly):
             red, _, blue, _ = colours[step, node]
             assert (red > blue) == (score > 0)
     step, node, score = nodes[["step", "node", "score"]].iloc[0]
-    assert to_hex(colours[step, node]) == (CHOSEN if score > 0 else COLD)
+    assert to_hex(colours[step, node]) == (FOR if score > 0 else AGAINST)
 
 
 def test_the_reports_show_relevance(weekly, monthly):

@@ -69,6 +69,7 @@ class ForecastHead(nn.Module):
 
     rule_weight: Tensor
     rule_bias: Tensor
+    change_scale: Tensor
     trust: Tensor
     is_started: Tensor
 
@@ -81,6 +82,9 @@ class ForecastHead(nn.Module):
         self.node_vector = nn.Parameter(0.1 * torch.randn(spec.num_nodes, NODE_WIDTH))
         self.linear = nn.Linear(lagged + spec.num_known, steps)
         self.first, self.second = nn.Linear(sum(self.parts), hidden), nn.Linear(hidden, hidden)
+        changes = hidden, 2, self.num_lagged - 1, spec.num_node_features
+        self.on_changes = nn.Parameter(torch.randn(changes) / (3 * sum(self.parts)) ** 0.5)
+        self.register_buffer("change_scale", torch.ones(spec.num_node_features))
         self.correction, self.reach = nn.Linear(hidden, steps), nn.Linear(hidden, 2 * steps)
         for weight in (*self.linear.parameters(), *self.correction.parameters()):
             nn.init.zeros_(weight)
@@ -90,8 +94,12 @@ class ForecastHead(nn.Module):
         self.calibration = Calibration(steps)
         self.register_buffer("is_started", torch.tensor(False))
 
-    def start_from(self, weight: Tensor, bias: Tensor) -> None:
-        """Makes the untrained model forecast as a linear rule does."""
+    def start_from(self, weight: Tensor, bias: Tensor, readings: Tensor) -> None:
+        """Makes the untrained model forecast as a linear rule does. `readings` are the [T, V, D]
+        of training, scaled."""
+        self.change_scale.copy_(
+            1 / readings.diff(dim=0).square().mean((0, 1)).sqrt().clamp(min=0.1)
+        )
         self.rule_weight.copy_(weight)
         self.rule_bias.copy_(bias)
         self.is_started.fill_(True)
@@ -105,8 +113,16 @@ class ForecastHead(nn.Module):
         vector = self.node_vector.index_select(0, node * has_vector) * has_vector[:, None]
         return torch.cat([plain_inputs(window, inputs, self.num_lagged), vector, embeddings], dim=1)
 
+    @property
+    def first_weight(self) -> Tensor:
+        """The MLP also reads the changes from step to step, which are small beside the readings and
+        slow to learn from them. They are linear in the readings, so one matrix serves for both."""
+        weight = self.on_changes * self.change_scale
+        lagged = (F.pad(weight, (0, 0, 1, 0)) - F.pad(weight, (0, 0, 0, 1))).flatten(1)
+        return self.first.weight + F.pad(lagged, (0, sum(self.parts[1:])))
+
     def forward(self, x: Tensor) -> Forecast:
-        hidden = self.second(self.first(x).relu()).relu()
+        hidden = self.second(F.linear(x, self.first_weight, self.first.bias).relu()).relu()
         plain = x[:, : self.linear.in_features]
         rule = F.linear(plain, self.rule_weight, self.rule_bias)
         correction = self.linear(plain) + self.correction(hidden)

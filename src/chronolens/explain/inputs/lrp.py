@@ -86,7 +86,8 @@ class DGExplainer(InputExplainer):
         self, head: ForecastHead, x: Tensor, ahead: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The [Q] outputs, and the relevance of all that the head reads."""
-        plain, first = x[:, : head.linear.in_features], head.first(x)
+        plain, first_weight = x[:, : head.linear.in_features], head.first_weight
+        first = nn.functional.linear(x, first_weight, head.first.bias)
         second = head.second(first.relu())
         outputs = head(x).value
         explained = _only(outputs, ahead)
@@ -94,7 +95,7 @@ class DGExplainer(InputExplainer):
             second.relu(), head.trust * head.correction.weight, outputs, explained
         )
         on_first = self.linear(first.relu(), head.second.weight, second, on_second)
-        on_x = self.linear(x, head.first.weight, first, on_first)
+        on_x = self.linear(x, first_weight, first, on_first)
         weight = head.rule_weight + head.trust * head.linear.weight
         on_x[:, : plain.shape[1]] += self.linear(plain, weight, outputs, explained)
         return explained.sum(1), on_x

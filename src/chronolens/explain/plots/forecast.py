@@ -9,11 +9,10 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from chronolens.data.step_words import amount, lead_time, moments
 from chronolens.explain.inputs.account import MAX_REASONS, Account, Line
-from chronolens.explain.plots.figure import CHOSEN, INK, MUTED, PLAIN, UNCHOSEN, Picture
-from chronolens.explain.plots.relevance import COLD
+from chronolens.explain.plots.figure import AGAINST, FOR, INK, MUTED, PLAIN, UNCHOSEN, Picture
 from chronolens.explain.plots.scene import WIDTH, shortened
 
-FORECAST, OTHERS, READ = "#6a45b8", ("#8a93a3", "#b08a4a"), "#f1f2f5"
+FORECAST, OTHERS, READ = "#6a45b8", ("#8a93a3", "#3f9c8a"), "#f1f2f5"
 _DPI, _HEADER, _CHART, _PANEL, _ROW, _LEFT, _RIGHT = 100, 96, 270, 90, 32, 64, 28  # in pixels
 _CLEARING = {"boxstyle": "round,pad=0.12", "facecolor": "white", "linewidth": 0, "alpha": 0.8}
 
@@ -137,7 +136,7 @@ def _reasons_title(account: Account) -> str:
         return "What ranks highest"
     units = account.series.units
     mean = amount(units.mean[units.target], account.deviation)
-    return f"What raises (red) or lowers (blue) the forecast from the average reading, {mean}"
+    return f"What raises (orange) or lowers (blue) the forecast from the average reading, {mean}"
 
 
 def _draw_reasons(axes: Axes, account: Account) -> None:
@@ -154,4 +153,4 @@ def _draw_reasons(axes: Axes, account: Account) -> None:
 
 
 def _colour(score: float, is_signed: bool) -> str:
-    return COLD if is_signed and score < 0 else CHOSEN
+    return AGAINST if is_signed and score < 0 else FOR

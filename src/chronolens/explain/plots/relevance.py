@@ -14,14 +14,13 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import CenteredNorm, LinearSegmentedColormap
 
 from chronolens.explain.inputs.named_targets import NamedTargets
-from chronolens.explain.plots.figure import CHOSEN, INK, MUTED, PLAIN, UNCHOSEN, Picture
+from chronolens.explain.plots.figure import AGAINST, FOR, INK, MUTED, PLAIN, UNCHOSEN, Picture
 from chronolens.explain.plots.link import link_summary
 from chronolens.explain.plots.scene import WIDTH, shortened
 from chronolens.graph.snapshots import Slots
 
-COLD = "#1f6fb5"
 MAX_PANELS = 12
-_COLOURS = LinearSegmentedColormap.from_list("relevance", [COLD, "#f7f7f5", CHOSEN])
+_COLOURS = LinearSegmentedColormap.from_list("relevance", [AGAINST, "#f7f7f5", FOR])
 _DPI, _HEADER, _FOOTER, _MARGIN, _TITLE = 100, 70, 86, 24, 28  # in pixels
 _CLEARING = {"boxstyle": "round,pad=0.1", "facecolor": "white", "linewidth": 0, "alpha": 0.75}
 Edges = dict[tuple[int, int], float]

@@ -54,7 +54,8 @@ class NodeRegression(Task):
     def on_fit_start(self) -> None:
         super().on_fit_start()
         if (head := head_of(self.model)) is not None and not head.is_started:
-            head.start_from(self.rules.start.weight, self.rules.start.bias)
+            training = self.data.series.signal.readings[: self.data.steps["train"][-1] + 1]
+            head.start_from(self.rules.start.weight, self.rules.start.bias, training)
 
     def training_step(self, batch: WindowBatch, batch_idx: int) -> Tensor:
         signal, units = self.data.signal_on(self.device), self.data.series.units
@@ -63,7 +64,7 @@ class NodeRegression(Task):
         found = self._training_forecast(self.model, batch.last, signal)
         deviation = units.deviation[units.target] or 1.0
         error = units.unscaled(medians(found).flatten().index_select(0, batch.item)) - batch.target
-        terms = {"mae": error.abs().mean() / deviation}
+        terms = {"mae": (error.abs() * _step_weights(batch, medians(found))).mean() / deviation}
         if isinstance(found, Forecast):
             below, above = (part.flatten().index_select(0, batch.item) for part in found[1:3])
             excess = error.detach() / deviation
@@ -145,6 +146,13 @@ class NodeRegression(Task):
         }
         frame = series.frame(last[row], node, series.ahead[step], window, **values)
         return frame.rename_axis("query").reset_index()
+
+
+def _step_weights(batch: WindowBatch, forecasts: Tensor) -> Tensor:
+    """[n] with a mean of 1 over the steps. Errors grow as the root of the distance, as a random
+    walk's do, and the far steps would otherwise drown the near ones."""
+    weight = torch.arange(1, forecasts.shape[2] + 1, device=forecasts.device).rsqrt()
+    return (weight / weight.mean())[batch.item % len(weight)]
 
 
 def _pinball(excess: Tensor) -> Tensor:
