@@ -115,7 +115,7 @@ def test_each_choice_shows_that_predictions_events_as_the_file_has_them(visit, r
         for_link = page.locator(f"{CARD} .event").evaluate_all(
             "all => all.map(tr => tr.classList.contains('for'))"
         )
-        assert for_link == ((scores >= 0) == (query.logit > 0)).tolist()
+        assert for_link == (scores * (1 if query.logit > 0 else -1) > 0).tolist()
 
 
 def test_a_cards_link_opens_that_card(visit, run):

@@ -6,10 +6,12 @@ from time import monotonic
 import numpy as np
 import pandas as pd
 
+from chronolens.data.events import EventTable
 from chronolens.data.negatives import as_links
 from chronolens.errors import ChronolensError
 from chronolens.explain.words.ages import Ages
 from chronolens.explain.words.reasons import Reasons
+from chronolens.graph import Links
 from chronolens.inference.asking import length_of
 from chronolens.inference.links import LinkRun
 from chronolens.inference.pace import TimeLimitError
@@ -26,13 +28,15 @@ _LATE = "This part did not fit in the report's time."
 
 def brief(run: LinkRun, settings: ReportSettings, seconds: float) -> Answers:
     """A step may take a share of the time that is left, and what it does not use goes to the later
-    ones. The cheap steps come first, and the one that can use any amount comes last."""
+    ones. The search is begun first and finished last, since it can use any amount. The outlook is
+    all or nothing, so its share is large."""
     briefing = _Briefing(run, settings, monotonic() + seconds)
-    briefing.step("surprises", briefing.surprises, 0.1)
-    briefing.step("next_links", briefing.next_links, 0.3)
-    briefing.step("next_links", briefing.reasons, 0.1)
-    briefing.step("importances", briefing.importances, 0.3)
-    briefing.step("outlook", briefing.outlook, 0.9)
+    briefing.step("next_links", briefing.next_links, 0.1)
+    briefing.step("next_links", briefing.reasons, 0.03)
+    briefing.step("surprises", briefing.surprises, 0.05)
+    briefing.step("outlook", briefing.outlook, 0.8)
+    briefing.step("importances", briefing.importances, 0.4)
+    briefing.step("next_links", briefing.next_links, 0.5)
     briefing.step("next_links", briefing.reasons, 1.0)
     briefing.tell_of_search()
     return briefing.answers
@@ -43,7 +47,15 @@ class _Briefing:
         self.run, self.settings, self.end = run, settings, end
         self.past = run._own.past
         self.table, self.schema = self.past.table, self.past.table.schema
-        self.answers = Answers(last_time=str(self.table.frame([-1])["time"].iloc[0]))
+        events = _activity(self.table, run._is_directed)
+        count = int(np.count_nonzero(events))
+        active = np.argsort(-events, kind="stable")[: min(settings.nodes, count)]
+        self.answers = Answers(
+            last_time=str(self.table.frame([-1])["time"].iloc[0]),
+            num_sources=count,
+            activity=pd.Series(events[active], self.schema.node_ids(active)),
+        )
+        self.waiting = self.answers.activity.index  # the sources that have no links yet
         self.links = as_links(np.zeros(0, int), np.zeros(0, int), np.zeros(0))
         self.texts: list[str] = []  # the reasons for the first of `links`
         self.reason_seconds = 0.05  # for one link: a slow model's, until it has been measured
@@ -66,23 +78,19 @@ class _Briefing:
             self._cut("surprises", "There was no time to look further back.")
 
     def next_links(self, seconds: float) -> None:
-        table, schema, answers = self.table, self.schema, self.answers
-        events = sum(np.bincount(end, minlength=schema.num_nodes) for end in (table.src, table.dst))
-        events -= np.bincount(table.src[table.src == table.dst], minlength=schema.num_nodes)
-        if not self.run._is_directed:  # each edge is there twice
-            events = np.bincount(table.src, minlength=schema.num_nodes)
-        events = np.where(schema.is_item, 0, events)
-        answers.num_sources = int(np.count_nonzero(events))
-        active = np.argsort(-events, kind="stable")[: min(self.settings.nodes, answers.num_sources)]
-        answers.activity = pd.Series(events[active], schema.node_ids(active))
-
-        found = self.run.recommend(answers.activity.index, k=LINKS_EACH, time_limit=seconds)
+        """Goes on where it stopped."""
+        if self.waiting.empty:
+            return
+        found = self.run.recommend(self.waiting, k=LINKS_EACH, time_limit=seconds)
         if found.empty:
-            raise TimeLimitError
-        src, dst = schema.lookup(found["src"], "src")[0], schema.lookup(found["dst"], "dst")[0]
-        self.links = as_links(src, dst, np.full(len(src), self.run._now(self.past)))
-        is_first = ~self.run._scorer(self.past).have_met(self.links).numpy()
-        answers.next_links = found[["src", "dst", "logit"]].assign(first_time=is_first)
+            return
+        self.waiting = self.waiting[self.waiting.get_indexer(pd.Index(found["src"])).max() + 1 :]
+        src, dst = (self.schema.lookup(found[end], end)[0] for end in ("src", "dst"))
+        links = as_links(src, dst, np.full(len(src), self.run._now(self.past)))
+        is_first = ~self.run._scorer(self.past).have_met(links).numpy()
+        found = found[["src", "dst", "logit"]].assign(first_time=is_first)
+        self.links = Links.cat([self.links, links])
+        self.answers.next_links = pd.concat([self.answers.next_links, found], ignore_index=True)
 
     def reasons(self, seconds: float) -> None:
         """Goes on where it stopped, in steps that are sized by the pace of the last one."""
@@ -118,11 +126,13 @@ class _Briefing:
     def tell_of_search(self) -> None:
         found, wanted = self.answers.next_links, len(self.answers.activity)
         if found is None:
+            if "next_links" not in self.answers.gaps:
+                self._cut("next_links", _LATE)
             return
         found["reasons"] = self.texts + [None] * (len(found) - len(self.texts))
         with_links, with_reasons = found["src"].nunique(), found["src"][: len(self.texts)].nunique()
         limits = []
-        if found["src"].iloc[-1] != self.answers.activity.index[-1]:
+        if len(self.waiting):
             limits.append(f"the next links of the {with_links:,} most active of {wanted:,} sources")
         if len(self.texts) < len(found) and "next_links" not in self.answers.gaps:
             limits.append(f"the reasons of the {with_reasons:,} most active")
@@ -132,3 +142,11 @@ class _Briefing:
     def _cut(self, part: Part, why: str) -> None:
         self.answers.gaps[part] = why
         self.answers.cut.add(part)
+
+
+def _activity(table: EventTable, is_directed: bool) -> np.ndarray:
+    """[V] the events of each node that can be a source. An undirected edge is there both ways."""
+    received = table.dst[table.src != table.dst] if is_directed else table.dst[:0]
+    size = table.schema.num_nodes
+    events = np.bincount(table.src, minlength=size) + np.bincount(received, minlength=size)
+    return np.where(table.schema.is_item, 0, events)

@@ -40,7 +40,7 @@ MEANINGS = {
     "mape": "The error as a share of the reading, where that is not 0",
     "coverage": "It should be near 90%",
     "interval_width": "At the same coverage, narrower is better",
-    "fall": "How far a predicted link's score falls without the top events. Higher is better.",
+    "fall": "How far a predicted link's score falls. Higher is better.",
     "flipped": "The share of predicted links that are no longer predicted. Higher is better.",
     "fidelity": "The accuracy lost when the explanation is removed. Higher is better.",
     "agreement": "The share of decisions that hold on the explanation alone. Higher is better.",

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 CHOSEN, UNCHOSEN, INK, MUTED = "#d4570b", "#c5cad3", "#1c2430", "#667080"
 #: Evidence for a link is warm and evidence against it cold. Some explainers do not say which.
 FOR, AGAINST, NOTICED = CHOSEN, "#1f6fb5", "#7a4fb0"
-SIDE_COLOURS = {"for": FOR, "against": AGAINST, "noticed": NOTICED}
+SIDE_COLOURS = {"for": FOR, "against": AGAINST, "noticed": NOTICED, "idle": MUTED}
 #: Keywords for any text that holds a user's names, which must never be read as TeX.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 

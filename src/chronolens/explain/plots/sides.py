@@ -15,6 +15,7 @@ MAX_OPPOSING = 3
 SIDE_WORDS = {
     "for": "evidence for it",
     "against": "evidence against it",
+    "idle": "no effect by itself",
     "noticed": "ranked highest, whether for or against",
 }
 
@@ -23,7 +24,7 @@ SIDE_WORDS = {
 class Sides:
     """Each list has an entry for each event, best first."""
 
-    #: "for" or "against" the link; "noticed" where the explainer, such as attention, cannot tell.
+    #: A key of `SIDE_WORDS`: "noticed" where the explainer, such as attention, cannot tell.
     side: list[str]
     #: From 0 (the median score, or no effect) to 1. A sparsity may well choose events that score no
     #: more than the rest, and those must not look like reasons.
@@ -43,7 +44,8 @@ class Sides:
         lead = (score - (max(typical, 0) if is_signed else typical)).clip(min=0)
         lead = np.where(opposes, (min(typical, 0) - score).clip(min=0), lead)
         strength = lead / lead.max() if lead.any() else (score == score[:1]) & (score != 0)
-        side = np.where(opposes != expected, "for", "against").tolist()
+        side = np.where(opposes != expected, "for", "against")
+        side = np.where((score == 0) & is_signed, "idle", side).tolist()
         if not is_signed and explainer not in SUPPORTING:
             side = ["noticed"] * len(score)
         is_last = np.arange(len(score)) >= len(score) - MAX_OPPOSING
