@@ -17,7 +17,7 @@ from torch import nn
 from chronolens.cli.main import main
 from chronolens.graph import Output
 from chronolens.models.base import LinkModel
-from chronolens.store.config import quoted
+from chronolens.store.overrides import quoted
 from tests.small import SMALL_PLANTED, SMALL_RUN
 
 QUICK = (*SMALL_RUN, "trainer.accelerator=cpu", "protocol.mrr_queries=0")

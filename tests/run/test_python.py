@@ -75,6 +75,22 @@ def test_a_frame_trains_twice_and_leaves_the_process_as_it_was(frame, tmp_path, 
     pd.testing.assert_frame_equal(chronolens.load(moved).recommend("n1"), expected)
 
 
+def test_ctrl_c_saves_and_is_the_callers_to_handle(tmp_path, monkeypatch):
+    original = LinkPrediction.training_step
+
+    def step(self, *arguments):
+        if self.global_step == 1:
+            signal.raise_signal(signal.SIGINT)
+        return original(self, *arguments)
+
+    monkeypatch.setattr(LinkPrediction, "training_step", step)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        chronolens.train(None, *LIGHT, out=tmp_path)
+    signal.signal(signal.SIGINT, before)
+    assert chronolens.train(f"resume={tmp_path}").metrics["train/epochs"] == 1
+
+
 def test_pygs_temporal_data_goes_in(tmp_path):
     steps = torch.arange(200)
     data = SimpleNamespace(src=steps % 7, dst=steps % 5 + 7, t=steps, msg=torch.rand(200, 3))

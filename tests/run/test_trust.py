@@ -99,6 +99,9 @@ def test_the_class_of_the_loaded_run_is_checked_too(theirs):
     )
     with pytest.raises(ConfigError, match="cannot bring its own code"):
         chronolens.load(manifest.parent)
+    sys.path.append(str(Path.cwd()))
+    assert command("evaluate", f"run={manifest.parent}", "out=again") == 0
+    assert json.loads(Path("again/run.json").read_text())["run"] is None
 
 
 def test_no_callback_optimiser_or_logger_of_the_folders_is_built(theirs, monkeypatch):

@@ -35,7 +35,7 @@ class Curves(Callback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.rows = state_dict["rows"]
 
-    def _add(self, trainer: Trainer, pl_module: Any) -> None:
+    def _add(self, trainer: Any, pl_module: Any) -> None:
         steps = trainer.fit_loop.epoch_loop.batch_progress.current.processed
         progress = trainer.current_epoch + steps / trainer.num_training_batches
         figures = {name: float(value) for name, value in trainer.callback_metrics.items()}

@@ -28,7 +28,7 @@ class Explain(Callback):
         if self.explainers and trainer.is_global_zero:
             self.findings = self._study(pl_module, self.settings)
 
-    def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
+    def on_validation_end(self, trainer: Any, pl_module: Any) -> None:
         every = self.settings.every_n_epochs
         steps = trainer.fit_loop.epoch_loop.batch_progress.current.processed
         is_epochs_last = steps + (trainer.val_check_batch or 1) > trainer.num_training_batches

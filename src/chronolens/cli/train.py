@@ -16,16 +16,15 @@ from omegaconf import DictConfig, OmegaConf
 from chronolens.errors import RunFolderError, require
 from chronolens.store.config import (
     check_additions,
-    given_keys,
     hydra_resolvers,
     hydra_session,
     job_values,
-    parsed,
     set_runtime,
-    spelled,
     with_hydra,
 )
-from chronolens.store.folder import RunFolder, making
+from chronolens.store.files import making
+from chronolens.store.folder import RunFolder
+from chronolens.store.overrides import given_keys, parsed, spelled
 from chronolens.sweep.grid import jobs_of
 from chronolens.sweep.hooks import hydra_context
 from chronolens.training.process import Process, prepare_process

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import partial
 from importlib import import_module
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
@@ -30,7 +30,7 @@ class Part(Generic[T]):
     builds_nested: bool = True
 
     @classmethod
-    def of(cls, node: Any, base: type[T], key: str, *others: str) -> "Part[T]":
+    def of(cls, node: Any, base: Callable[..., T], key: str, *others: str) -> "Part[T]":
         """`others` are keys of the node that are not for the constructor."""
         kind, options = class_of(node, base, key), without(node, *_HYDRAS_KEYS, *others)
         check_names(kind, options, key)
@@ -58,12 +58,12 @@ def locate(target: str, key: str) -> Any:
     return found
 
 
-def class_of(node: Any, base: type[T], key: str) -> type[T]:
+def class_of(node: Any, base: Callable[..., T], key: str) -> type[T]:
     target = node.get("_target_") if isinstance(node, Mapping) else None
     require(isinstance(target, str), f"{key} is unknown, or names no class in `_target_`")
     found: type[T] = locate(str(target), key)
     require(
-        inspect.isclass(found) and issubclass(found, base),
+        inspect.isclass(found) and issubclass(found, cast(type, base)),
         f"{key}: {target} is not a subclass of {base.__name__}",
     )
     return found

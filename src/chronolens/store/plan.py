@@ -86,6 +86,12 @@ class Plan:
         with torch.random.fork_rng(devices=[]):
             return self.new_model(_SMALL)
 
+    def described_task(self) -> dict[str, Any]:
+        """For run.json: `load` and `compare` then need not work the task out."""
+        task = self.task(self.small_model)
+        named = {"task": type(task).__name__, "run": task.runs.get(self.data.kind)}
+        return named | {"control": task.control, "monitor": task.monitor, "mode": task.mode}
+
     def task(self, model: Model, **training: Any) -> Task:
         """Without `training`, for a model that has its weights: no stage is run."""
         return self.task_part.build(model, seed=self.seed, **({"stages": {}} | training))
@@ -150,7 +156,10 @@ def _shipped(group: str, base: type[T], fits: Callable[[Any], bool]) -> str:
     names = []
     for path in (files("chronolens.conf") / group).iterdir():
         if path.name.endswith(".yaml"):
-            name, content = path.name.removesuffix(".yaml"), yaml.safe_load(path.read_text()) or {}
+            name, content = (
+                path.name.removesuffix(".yaml"),
+                yaml.safe_load(path.read_text("utf-8")) or {},
+            )
             node = content.get(group) or content.get(name) or content
             if "_target_" in node and fits(class_of(node, base, group)):
                 names.append(name)

@@ -32,7 +32,7 @@ _TRAINING_BASES = (
     *(Callback, Logger, optim.Optimizer, optim.lr_scheduler.LRScheduler, Profiler, Strategy),
     *(CheckpointIO, ClusterEnvironment, Precision, timedelta),
 )
-_LAYERS = ("torch.nn.modules.", "torch.nn.functional")
+_FRAMEWORKS = ("torch", "torchmetrics", "lightning", "pytorch_lightning", "lightning_fabric")
 
 
 def check_saved(config: Config, folder: Path, sections: Iterable[str] = USED) -> None:
@@ -65,8 +65,10 @@ def check_import(target: str, key: str, folder: Path) -> bool:
             continue
         installed = find_spec(top) if depth == 1 else None
         spec = installed or PathFinder.find_spec(name, [str(Path.cwd())] if depth == 1 else places)
+        if spec is None and depth == 1:
+            return False
         if spec is None:
-            return depth > 1
+            break  # importing its package will then show that it is missing
         places, origin = list(spec.submodule_search_locations or []), spec.origin
         for place in map(Path, places or [str(origin)]):
             if _came_with_a_run(place, folder):
@@ -94,14 +96,16 @@ def _is_allowed(key: str, node: Config) -> bool:
     home = str(getattr(found, "__module__", ""))
     if not inspect.isclass(found):  # an activation, such as torch.nn.functional.gelu
         is_activation = node["_target_"] == f"torch.nn.functional.{getattr(found, '__name__', '')}"
-        return is_activation and node.get("_partial_") is True and "torch_function" not in str(node)
-    if key.partition(".")[0] in RESUMED:
-        return issubclass(found, _TRAINING_BASES)
+        return is_activation and node.get("_partial_") is True
+    if key.partition(".")[0] in RESUMED and issubclass(found, _TRAINING_BASES):
+        return True
     if issubclass(found, TemporalData | Task | Explainer | Stage) or is_reader(found):
         return True
     # Some of these libraries' other modules load files or start processes as they are built.
-    is_framework = home.startswith(("torch", "lightning", "pytorch_lightning"))
-    return issubclass(found, nn.Module) and (home.startswith(_LAYERS) or not is_framework)
+    is_framework = home.partition(".")[0] in _FRAMEWORKS
+    return issubclass(found, nn.Module) and (
+        home.startswith("torch.nn.modules.") or not is_framework
+    )
 
 
 def is_reader(kind: type) -> bool:

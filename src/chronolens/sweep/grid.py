@@ -9,7 +9,8 @@ from hydra.core.override_parser.types import Override
 from hydra.types import RunMode
 
 from chronolens.errors import require
-from chronolens.store.config import hydra_session, names_in, parsed, quoting_hint, with_hydra
+from chronolens.store.config import hydra_session, with_hydra
+from chronolens.store.overrides import names_in, parsed, quoting_hint
 
 MAX_JOBS = 10_000
 Axes = dict[str, list[str]]  # for each key, the overrides that it takes in turn

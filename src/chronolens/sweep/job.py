@@ -16,8 +16,9 @@ from omegaconf import DictConfig
 
 from chronolens.errors import ChronolensError, ConfigError, Interrupted
 from chronolens.io.terminal import say
-from chronolens.store.config import given_keys, overrides_of, resolved, set_runtime
+from chronolens.store.config import resolved, set_runtime
 from chronolens.store.folder import RunFolder
+from chronolens.store.overrides import given_keys, overrides_of
 from chronolens.store.parts import Config
 from chronolens.sweep.devices import borrowed
 from chronolens.training.process import prepare_process

@@ -16,8 +16,9 @@ from omegaconf import DictConfig
 
 from chronolens.errors import ChronolensError
 from chronolens.io.terminal import say
-from chronolens.store.config import escaped, hydra_session, spelled
+from chronolens.store.config import hydra_session
 from chronolens.store.folder import RunFolder
+from chronolens.store.overrides import escaped, spelled
 from chronolens.sweep.hooks import hydra_context
 from chronolens.sweep.job import Demand, run_job
 from chronolens.training.signals import stopping_jobs

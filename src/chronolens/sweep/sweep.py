@@ -14,13 +14,9 @@ from tqdm import tqdm
 from chronolens.errors import ChronolensError, Interrupted, RunFolderError, require
 from chronolens.io.terminal import say
 from chronolens.report.compare.options import INCIDENTAL
-from chronolens.store.config import (
-    flat,
-    hydra_resolvers,
-    job_values,
-    with_hydra,
-)
+from chronolens.store.config import hydra_resolvers, job_values, with_hydra
 from chronolens.store.folder import RunFolder
+from chronolens.store.overrides import flat
 from chronolens.store.plan import Plan
 from chronolens.sweep.compare import COMPARISON, compare, finished_runs
 from chronolens.sweep.launchers import Job, launch_jobs

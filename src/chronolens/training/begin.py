@@ -26,7 +26,7 @@ def checked_settings(config: Config, invocation: Invocation) -> Settings:
 
 
 def begin(settings: Settings, folder: RunFolder) -> None:
-    config, data, task = settings.plan.config, settings.plan.data, settings.plan.task_part.kind
+    config, data = settings.plan.config, settings.plan.data
     with unlogged_warnings():
         data.load()
     show(None, data.describe())
@@ -37,9 +37,8 @@ def begin(settings: Settings, folder: RunFolder) -> None:
         restore_best(folder)
         say(f"Continuing from {folder.last}")
     described = {"kind": data.kind, "data_hash": data.digest, "spec": asdict(data.spec)}
-    described |= {"task": task.__name__, "run": task.runs.get(data.kind)}
+    described |= settings.plan.described_task()
     described |= {"monitor": settings.monitor.name, "mode": settings.monitor.mode}
-    described |= {"control": settings.control}
     folder.begin(config, described)
     for stale in [] if folder.last.exists() else [folder.best, folder.curves]:
         stale.unlink(missing_ok=True)  # of an attempt that died before its first checkpoint

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 from chronolens.errors import NoEffect
 from chronolens.io.terminal import say
-from chronolens.store.config import flat
+from chronolens.store.overrides import flat
 from chronolens.store.plan import Plan
 from chronolens.store.trust import why_unopenable
 

@@ -8,10 +8,11 @@ from time import monotonic
 from chronolens.errors import DataError, RunFolderError, require
 from chronolens.inference.run import saved_config, saved_model
 from chronolens.io.terminal import say
-from chronolens.store.config import absolute_paths, apply, composed, parsed, quoting_hint
+from chronolens.store.config import absolute_paths, composed
 from chronolens.store.faults import plain_faults
 from chronolens.store.folder import RunFolder
 from chronolens.store.moved import DATA_FILES
+from chronolens.store.overrides import apply, parsed, quoting_hint
 from chronolens.store.parts import without
 from chronolens.store.plan import Config, Plan
 from chronolens.store.trust import check_saved
@@ -66,8 +67,11 @@ def _evaluate(source: RunFolder, overrides: Sequence[str], folder: RunFolder) ->
     metrics = source.metrics()
     trained = {key: metrics[key] for key in metrics if key.startswith(("train/", "speed/train"))}
     del manifest["format"], manifest["versions"]
+    manifest.pop("run", None)  # a class to import, so it is the task's word and not the folder's
     with folder.held():
-        folder.begin(plan.config, manifest | {"evaluates": str(source.path)})
+        folder.begin(
+            plan.config, plan.described_task() | manifest | {"evaluates": str(source.path)}
+        )
         plan.data.save(folder.path)
         for file in (source.best, source.last, source.curves):
             if file.exists():

@@ -21,18 +21,11 @@ from chronolens.errors import DataError, Interrupted, RunFolderError, require
 from chronolens.inference.load import load_run, own_run
 from chronolens.inference.run import Run
 from chronolens.io.cache import cached, file_digest
-from chronolens.store.config import (
-    check_additions,
-    given_keys,
-    hydra_resolvers,
-    job_values,
-    parsed,
-    quoting_hint,
-    spelled,
-    with_hydra,
-)
-from chronolens.store.folder import RunFolder, making, replacing
+from chronolens.store.config import check_additions, hydra_resolvers, job_values, with_hydra
+from chronolens.store.files import making, replacing
+from chronolens.store.folder import RunFolder
 from chronolens.store.moved import DATA_FILES
+from chronolens.store.overrides import given_keys, parsed, quoting_hint, spelled
 from chronolens.store.plan import Plan
 from chronolens.tasks.base import Task
 from chronolens.training.resume import resumed_config

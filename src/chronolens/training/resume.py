@@ -6,17 +6,11 @@ from contextlib import contextmanager
 
 from chronolens.errors import ConfigError, Interrupted, RunFolderError, require
 from chronolens.io.terminal import say
-from chronolens.store.config import (
-    absolute_paths,
-    apply,
-    composed,
-    flat,
-    no_such_option,
-    parsed,
-    quoting_hint,
-)
-from chronolens.store.folder import RunFolder, save_checkpoint
+from chronolens.store.config import absolute_paths, composed
+from chronolens.store.files import save_checkpoint
+from chronolens.store.folder import RunFolder
 from chronolens.store.moved import relocated
+from chronolens.store.overrides import apply, flat, no_such_option, parsed, quoting_hint
 from chronolens.store.parts import Config
 from chronolens.store.trust import RESUMED, USED, check_saved
 from chronolens.training.signals import on_signals

@@ -87,7 +87,6 @@ class Settings:
     #: What chooses the checkpoint.
     monitor: Monitor
     learns: bool
-    control: str
 
     @classmethod
     def of(cls, config: Config, trainers: Trainers) -> Self:
@@ -113,9 +112,7 @@ class Settings:
         loggers = Loggers.of(config["logger"])
         if is_dev_run:
             loggers = Loggers(others=[Part(DummyLogger, {}, "logger")])
-        return cls(
-            plan, optimization, trainers, loggers, callbacks, monitor, task.learns, task.control
-        )
+        return cls(plan, optimization, trainers, loggers, callbacks, monitor, task.learns)
 
 
 def _early_stopping(node: Config, default: Monitor, trainers: Trainers) -> EarlyStopping:

@@ -15,7 +15,7 @@ from lightning.pytorch.plugins import CheckpointIO, ClusterEnvironment
 
 from chronolens.callbacks.heap import TrimHeap
 from chronolens.errors import ConfigError, require
-from chronolens.store.folder import save_checkpoint
+from chronolens.store.files import save_checkpoint
 from chronolens.store.parts import Config, check_names, instantiated, without
 from chronolens.training.devices import accelerator_for, strategy_for
 
