@@ -22,6 +22,8 @@ from tests.small import SMALL_PLANTED, SMALL_RUN
 
 QUICK = (*SMALL_RUN, "trainer.accelerator=cpu", "protocol.mrr_queries=0")
 SMALL_SIG = (
+    *("model=sig", "model.pair_evidence=true", "model.node_identity=false", "model.log_time=true"),
+    "explain.num_queries=4",
     "model.width=16",
     "model.num_recent=5",
     "model.dropout=0.1",

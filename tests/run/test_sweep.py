@@ -19,6 +19,7 @@ import yaml
 from joblib.externals import loky
 
 from chronolens.errors import Interrupted
+from chronolens.report.compare import figures
 from chronolens.store.config import composed, hydra_session
 from chronolens.sweep import sweep as sweeping
 from chronolens.sweep.devices import borrowed
@@ -74,6 +75,10 @@ def finished(sweep):
 def test_a_sweep_is_its_runs_made_singly(tmp_path, monkeypatch, capsys):
     pytest.importorskip("wandb")
     monkeypatch.setenv("CHRONOLENS_CACHE", str(tmp_path / "cache"))
+    drawn, figures_of = ("heatmap_val", "against_num_recent", "fidelity"), figures.figures_of
+    monkeypatch.setattr(  # saving a figure takes longer than a job
+        figures, "figures_of", lambda trials: [it for it in figures_of(trials) if it[0] in drawn]
+    )
     sweep, swept = tmp_path / "lambdas", ("model.num_recent=3,5", "model.lambda_t=0,1")
     logger = ("logger=wandb", "logger.pictures=0", "logger.report=false")
     assert command("train", "-m", *TINY, *logger, *swept, into(sweep, "sweep")) == 0
@@ -95,7 +100,7 @@ def test_a_sweep_is_its_runs_made_singly(tmp_path, monkeypatch, capsys):
         scores.add(run.summary["test/ap"])
     assert len(ids) == len(scores) == 4
     assert len(pd.read_csv(sweep / "comparison/accuracy.csv")) == 4
-    for name in ("heatmap_val", "against_num_recent", "fidelity"):
+    for name in drawn:
         assert (sweep / f"comparison/{name}.png").exists()
 
 
@@ -105,7 +110,7 @@ def test_failed_jobs_are_reported_and_finished_ones_skipped(tmp_path, capsys, no
     printed = capsys.readouterr()
     assert "3 of 4 jobs failed" in printed.err and "ArithmeticError: no good" in printed.err
     assert printed.out.count("\nJob ") == 2 and printed.err.count("cannot run: optimizer.lr") == 2
-    assert "in forward" in (tmp_path / "model.memory=raises,optimizer.lr=0.1/error.txt").read_text()
+    assert "in forward" in next(tmp_path.glob("*raises*/error.txt")).read_text()
     (done,) = finished(tmp_path)
     written = (tmp_path / done / "metrics.json").stat().st_mtime_ns
 

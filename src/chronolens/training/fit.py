@@ -14,7 +14,7 @@ from lightning.pytorch.loggers import Logger
 from lightning.pytorch.loggers.logger import DummyLogger
 from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
 
-from chronolens.callbacks.checkpoints import STOP_SIGNALS, Checkpoints
+from chronolens.callbacks.checkpoints import STOP_SIGNALS, Checkpoints, Monitor
 from chronolens.callbacks.curves import Curves
 from chronolens.callbacks.explain import Explain
 from chronolens.callbacks.throughput import Throughput
@@ -95,11 +95,15 @@ def best_task(settings: Settings, task: Task, folder: RunFolder) -> Task:
     return settings.plan.task(model)
 
 
-def training_figures(curves: pd.DataFrame | None) -> dict[str, float]:
+def training_figures(curves: pd.DataFrame | None, monitor: Monitor, task: Task) -> dict[str, float]:
+    """With the best validation figure, which `compare` chooses by, if testing has not given it."""
     if curves is None:
         return {}
     speed = float(curves["speed/train_events_per_s"].median())
-    return {"train/epochs": curves["epoch"].nunique(), "speed/train_events_per_s": speed}
+    figures = {"train/epochs": curves["epoch"].nunique(), "speed/train_events_per_s": speed}
+    if monitor.name in curves and monitor.name not in task.results:
+        figures[monitor.name] = float(curves[monitor.name].agg(monitor.mode))
+    return figures
 
 
 class _SpawnedProcess(Callback):

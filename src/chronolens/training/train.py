@@ -39,7 +39,7 @@ def train(config: Config, path: Path, invocation: Invocation | None = None) -> d
                 findings = assess(plan, task, tester, folder)
 
                 curves, seconds = folder.curves_table(), monotonic() - start
-                trained = training_figures(curves)
+                trained = training_figures(curves, settings.monitor, task)
                 outcome = Outcome(
                     plan, task, folder, findings, curves, trained, seconds, invocation.in_sweep
                 )
