@@ -19,6 +19,7 @@ from chronolens.explain.words.ages import Ages
 from chronolens.explain.words.reasons import Reasons
 from chronolens.graph import History, Queries
 from chronolens.io.clock import Clock
+from chronolens.models.edgebank import EdgeBank
 from chronolens.models.sig import SIG
 from tests.models.plain_attention import shaken
 
@@ -173,8 +174,16 @@ def test_the_reasons_come_in_the_order_of_their_effect_and_the_text_follows_it()
         assert text[: places[0]].endswith("against it: ") == (found["score"].iloc[0] < 0)
 
 
-def test_the_verb_is_the_users():
-    assert any("wrote to" in text for text in world("dates")[1].texts(verb="wrote to"))
+def test_numbers_are_named_as_nodes_and_a_sentence_opens_with_a_capital():
+    table = EventFile(pd.DataFrame({"src": [7, 8, 7], "dst": [8, 7, 8], "time": [1, 2, 3]})).read()
+    past = FileHistory(History.of(Preparation.fit(table, np.arange(3), 0).stream(table)), table)
+    links = as_links(np.array([0, 0]), np.array([1, 1]), np.array([4.0, 0.0]))
+    assert Reasons(EdgeBank(None), past, links).texts(verb="paid") == [
+        "Node 7 paid node 8 twice and node 8 paid node 7 once in the last 4 time units, most "
+        "recently 2 time units ago. Deleting any other kind of evidence leaves the score as it is.",
+        "The model does not expect a link from node 7 to node 8. Node 7 has no earlier event. "
+        "Node 8 has no earlier event.",
+    ]
 
 
 @pytest.mark.parametrize(

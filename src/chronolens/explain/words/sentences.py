@@ -1,6 +1,6 @@
 """The templates that tell a prediction's reasons in the user's names, dates and units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -41,34 +41,44 @@ class Teller:
     past: FileHistory
     ages: Ages
     verb: str
+    _known: dict[int, str] = field(default_factory=dict)
+    _labels: set[str] = field(default_factory=set)  # the names that start with a word of ours
 
     def text(self, account: Account) -> str:
         """The reasons in the model's order, as far as there is room, and what is absent."""
         src, dst = self._name(account.src), self._name(account.dst)
-        expected = account.logit > 0
-        absent = [f"{src} and {dst} have never met."] * (account.meetings is None)
-        absent += [
-            f"{name} has no earlier event."
-            for name, last in dict(zip((src, dst), account.last_events, strict=True)).items()
-            if last < 0
-        ]
-        absent = absent[1:] or absent  # a node without events has met nobody
+        ends = dict(zip((src, dst), account.last_events, strict=True))
+        absent = [f"{name} has no earlier event." for name, last in ends.items() if last < 0]
+        absent = absent or [f"{src} and {dst} have never met."] * (account.meetings is None)
+        absent = list(map(self._opening, absent))
+        expected = is_plainly_for = account.logit > 0
         told = [] if expected else [f"The model does not expect a link from {src} to {dst}."]
-        room = MAX_SENTENCES - len(told) - len(absent)
-        for reason in account.reasons[:room]:
-            if abs(reason.score) >= MINOR * abs(account.reasons[0].score) or len(told) < 2:
-                lead = "Against it: " if reason.score < 0 else "" if expected else "For it: "
-                sentence = self.sentence(account, reason)
-                is_named = not lead or reason.kind != "shared partners"
-                told.append(lead + (sentence if is_named else sentence.replace("B", "b", 1)))
+        for reason in account.reasons[: MAX_SENTENCES - len(told) - len(absent)]:
+            if abs(reason.score) < MINOR * abs(account.reasons[0].score) and len(told) >= 2:
+                break
+            is_plainly_for = is_plainly_for and reason.score > 0
+            if is_plainly_for:
+                told.append(self.sentence(account, reason))
+            else:
+                side = "For" if reason.score > 0 else "Against"
+                told.append(f"{side} it: {self._clause(account, reason)}")
         told = [*told, *absent] if expected else [told[0], *absent, *told[1:]]
-        if len(told) < 2 and account.meetings and account.meetings not in account.reasons[:1]:
+        if len(told) < 2 and account.meetings and account.meetings not in account.reasons:
             told.append(self.sentence(account, account.meetings))
         if len(told) < 2:
             told.append("Deleting any other kind of evidence leaves the score as it is.")
         return " ".join(told)
 
     def sentence(self, account: Account, reason: Reason) -> str:
+        clause = self._clause(account, reason)
+        return "B" + clause[1:] if reason.kind == "shared partners" else self._opening(clause)
+
+    def _opening(self, clause: str) -> str:
+        """With a capital, unless it starts with one of the user's own names."""
+        is_ours = " ".join(clause.split(" ", 2)[:2]) in self._labels
+        return clause[0].upper() + clause[1:] if is_ours else clause
+
+    def _clause(self, account: Account, reason: Reason) -> str:
         src, dst = self._name(account.src), self._name(account.dst)
         if reason.kind == "meetings":
             told = self._meetings(account, reason)
@@ -77,7 +87,7 @@ class Teller:
             return f"{told} {self._when(account, reason)}."
         if reason.kind == "shared partners":
             window = self.ages.window(reason.window)
-            return f"Both dealt with {self._names(reason.nodes)} in the last {window}."
+            return f"both dealt with {self._names(reason.nodes)} in the last {window}."
         if reason.kind == "chains":
             near, far = map(self._name, reason.nodes)
             return f"{src} dealt with {near}, {near} with {far}, and {far} with {dst}."
@@ -124,18 +134,16 @@ class Teller:
         if node not in self._known:
             schema = self.past.table.schema
             name = str(schema.node_ids([node])[0])
-            side = ("source", "destination")[int(schema.is_item[node])]
-            is_number = name.lstrip("-").isdigit()
-            self._known[node] = f"{side if schema.bipartite else 'node'} " * is_number + name
+            if name.lstrip("-").isdigit():
+                side = "destination" if schema.is_item[node] else "source"
+                name = f"{side if schema.bipartite else 'node'} {name}"
+                self._labels.add(name)
+            self._known[node] = name
         return self._known[node]
 
     def _count(self, reason: Reason) -> int:
         rows = self.past.table.row[self.past.positions(reason.events)]
         return 1 + int(np.count_nonzero(rows[1:] != rows[:-1]))
-
-    @cached_property
-    def _known(self) -> dict[int, str]:
-        return {}
 
     @cached_property
     def _src(self) -> np.ndarray:
