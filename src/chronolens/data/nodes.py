@@ -10,20 +10,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from chronolens.data.spelling import CodedIds, IdIndex, Spelling, factorize, find_ids, positions_in
+from chronolens.data.spelling import CodedIds, IdIndex, Spelling, find_ids, positions_in
 from chronolens.io import cells as cell
 from chronolens.io.cells import Cells
 
-__all__ = [
-    "SIDES",
-    "NodeMap",
-    "NodeTable",
-    "Side",
-    "factorize",
-    "ids_like",
-    "positions_in",
-    "read_ids",
-]
+__all__ = ["SIDES", "NodeMap", "NodeTable", "Side", "ids_like", "positions_in", "read_ids"]
 
 Side = Literal["src", "dst"]
 SIDES: tuple[Side, Side] = ("src", "dst")

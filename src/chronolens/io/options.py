@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self, TypeAlias
@@ -94,8 +95,15 @@ class TableOptions:
 
 def typed(**values: Any) -> str:
     """`data.*` options in a form that passes through both a shell and Hydra."""
-    overrides = [f"data.{option}={_spelled(value)}" for option, value in values.items()]
-    return " ".join(f'"{text}"' if re.search(r"['\[]", text) else text for text in overrides)
+    overrides = []
+    for option, value in values.items():
+        text = f"data.{option}={_spelled(value)}"
+        if re.search(r"[$`!]", text):  # a shell acts on these between double quotes
+            text = shlex.quote(text.replace("'", '"'))
+        elif re.search(r"['\[]", text):
+            text = f'"{text}"'
+        overrides.append(text)
+    return " ".join(overrides)
 
 
 def separator_word(separator: str) -> str:

@@ -38,6 +38,10 @@ def read_table(
     if options.header is None:
         options = replace(options, header=header)
     table = _open(source, names, options)
+    named = [column for column in options.exclude if not str(column).isdecimal()]
+    if named and options.header is None and not table.has_header:
+        headed = _open(source, names, replace(options, header=True))  # as in `note,501,502`
+        table = headed if any(headed.search(str(column)) for column in named) else table
     if not isinstance(table, TextTable):
         _refuse_unused(table.name, options, "separator", "encoding", "sheet")
     for column in options.exclude:

@@ -10,7 +10,7 @@ from hydra.utils import get_class
 from chronolens.errors import DataError
 from chronolens.store.config import composed
 
-_ADVICE = re.compile(r'"data\.\w+=[^"]+"|\bdata\.\w+=[^\s,;)]+')
+_ADVICE = re.compile(r""""data\.\w+=[^"]+"|'data\.\w+=[^']+'|\bdata\.\w+=[^\s,;)]+""")
 
 
 @cache

@@ -48,6 +48,13 @@ CLEAN = lines(HEAD, lambda i, a, b: f"{a},{b},{i}")
 EVENT_FILES = {
     "time first": (lines("", lambda i, a, b: f"{UNIX + 20 * i} {a} {b}"), {}, (20, 6, 380)),
     "small times first": (lines("", lambda i, a, b: f"{20 * i} {a} {b}"), {}, (20, 6, 380)),
+    "times first, then names": (
+        lines("", lambda i, a, b: f"{UNIX + i},{NAMES[a]},{NAMES[b]}"),
+        {},
+        (20, 6, 19),
+    ),
+    "blank in the time": (lines("", lambda i, a, b: f"{a}\t{b}\t1 {i}"), {}, (20, 6, 19)),
+    "a Python list": (CLEAN + """71,"['72', '73']",20\n""", {}, (22, 6, 20)),
     "dates first": (lines("", lambda i, a, b: f"{day(i, '%F')},{a},{b}"), {}, (20, 6, 19 * 86400)),
     "quadruples": (
         lines("", lambda i, a, b: f"{a - 71}\t{i % 2}\t{b - 71}\t{i}"),
@@ -76,6 +83,7 @@ EVENT_FILES = {
     ),
     "leading zeros": (lines(HEAD, lambda i, a, b: f"{a},{b:04},{i}"), {}, (20, 6, 19)),
     "null": (CLEAN + "71,NULL,20\n\\N,72,21\n", {}, (20, 6, 19)),
+    "a formula that failed": (CLEAN + "71,#REF!,20\n", {}, (20, 6, 19)),
     "minus one": (CLEAN + "71,-1,20\n", {}, (20, 6, 19)),
     "nan among names": (
         lines(HEAD, lambda i, a, b: f"{NAMES[a]},{NAMES[b]},{i}") + "Ida,nan,20\n",
@@ -170,6 +178,7 @@ READINGS = {
     "unix times under another name": wide("t", [UNIX + 300 * step for step in range(12)]),
     "dates under another name": wide("period"),
     "compact dates": wide("date", [day(step, "%Y%m%d") for step in range(12)]),
+    "an index beside the times": wide("idx,time", [f"{i / 2},{t}" for i, t in enumerate(HOURS)]),
     "clocks go back": wide(times=FALL_BACK),
     "a row twice": wide() + wide().splitlines()[3],
     "row numbers": long("No,date,station,v\n", lambda n, t, s, v: f"{n},{t},{s},{v}"),
@@ -203,6 +212,7 @@ GRAPHS = {
     "saved index": ",a,b\n0,11,22\n1,22,33\n2,33,44\n",
     "libcity": "rel_id,type,origin_id,destination_id\n0,geo,11,22\n1,geo,22,33\n2,geo,33,44\n",
     "id first": "edge,a,b\n0,11,22\n1,22,33\n2,33,44\n",
+    "id first, no header": "0,11,22\n1,22,33\n2,33,44\n",
     "other sensors": CHAIN + "44,55\n",
 }
 

@@ -24,6 +24,7 @@ from chronolens.io.table import Table
 
 DISTANCE_NAMES = ("distance", "cost", "dist", "length")
 _COLUMNS = ("graph_src", "graph_dst", "graph_time", "weight")
+_AS_CLOSENESS = ", where more is closer (for distances, set data.distances=true)"
 _LEAST_WEIGHT = 1e-6  # so that no distance, however long, deletes its edge
 
 
@@ -94,7 +95,7 @@ class GraphLayout:
 
     def _from_edges(self, table: Table, ends: list[int], readings: Readings) -> SensorGraph:
         time = None if self.graph_time is None else table.find(self.graph_time, "data.graph_time")
-        weight = self._find_weight(table, table.others(*ends, time))
+        weight = self._find_weight(table, table.others(*ends, time), max(ends))
         used = [position for position in (*ends, time, weight) if position is not None]
         if len(set(used)) < len(used):
             raise DataError(f"{table.name}: the options use one column twice. {table.offer()}")
@@ -115,9 +116,11 @@ class GraphLayout:
             "unweighted" if weight is None else f"weighted by {table.label(weight)}"
         )
         if weight is not None and not table.has_header and self.distances is None:
-            note += ", where more is closer (for distances, set data.distances=true)"
+            note += _AS_CLOSENESS
         if unused := [table.names[position] for position in table.others(*used)]:
             note += f"; unused: {listed(unused, 4)}"
+        if weight is None and any(map(table.search, DISTANCE_NAMES)):
+            note += " (to weigh by distance, set data.distances=true)"
         note += "".join(
             f"; {label.lower()}: {text}" for label, text in table.notes() if label == "Skipped rows"
         )
@@ -130,8 +133,8 @@ class GraphLayout:
             )
         return replace(graph, warnings=tuple(warnings))
 
-    def _find_weight(self, table: Table, free: list[int]) -> int | None:
-        if self.weight is None and not table.has_header and len(free) == 1:
+    def _find_weight(self, table: Table, free: list[int], last_end: int) -> int | None:
+        if self.weight is None and not table.has_header and len(free) == 1 and free[0] > last_end:
             return free[0]
         position = find_column(table, self.weight, "data.weight", ["weight"])
         if position is None and self.distances:
@@ -151,7 +154,8 @@ class GraphLayout:
             matrix = np.where(np.isposinf(matrix), 0, matrix)
         check_matrix(name, matrix, readings)
         src, dst = np.nonzero(matrix > 0)
-        graph = self._graph(src, dst, matrix[src, dst], "a matrix", readings, None)
+        note = "a matrix" + _AS_CLOSENESS * bool(self.distances is None and matrix.max() > 1)
+        graph = self._graph(src, dst, matrix[src, dst], note, readings, None)
         warnings = checks.empty_graph_warnings(name, graph, readings)
         if self.distances is None:
             warnings += checks.distance_warnings(name, "", src, dst, matrix[src, dst], len(matrix))

@@ -11,6 +11,7 @@ from chronolens.data.spelling import Spelling
 from chronolens.errors import ConfigError, require
 from chronolens.io.options import ColumnKey, as_list, as_separator
 
+AROUND_LISTED_IDS = " \t\u00a0[]'\""  # as in `['a', 'b']`, which pandas writes for a list
 Columns = ColumnKey | Sequence[ColumnKey] | None
 
 

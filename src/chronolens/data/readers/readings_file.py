@@ -12,7 +12,7 @@ from chronolens.data.readers import checks
 from chronolens.data.readers.columns import NODE_NAMES, TIME_NAMES, find_column, names_among
 from chronolens.data.readers.input_file import Input, InputFile
 from chronolens.data.readers.keys import Columns, IdOptions, check_column, checked_time
-from chronolens.data.readers.readings_table import ROW_NUMBERS, numbered, readings_in
+from chronolens.data.readers.readings_table import numbered, readings_in
 from chronolens.data.readings import Readings
 from chronolens.data.spelling import Spelling
 from chronolens.errors import ConfigError, DataError, require
@@ -25,8 +25,6 @@ from chronolens.io.sources import Source, read_table
 from chronolens.io.table import UNNAMED, Table
 from chronolens.io.text import TextTable
 from chronolens.io.times import read_times
-
-__all__ = ["NODE_NAMES", "ROW_NUMBERS", "TIME_NAMES", "ReadingsLayout", "find_column", "numbered"]
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from chronolens.data.events import EventTable
 from chronolens.data.nodes import SIDES, NodeMap, read_ids
 from chronolens.data.readers.features import FeatureEncoder
-from chronolens.data.readers.keys import IdOptions
+from chronolens.data.readers.keys import AROUND_LISTED_IDS, IdOptions
 from chronolens.data.schema import Schema
 from chronolens.data.spelling import CodedIds, positions_in
 from chronolens.io import cells as cell
@@ -117,7 +117,7 @@ def _each_pair(texts: list[Cells], ids: IdOptions) -> tuple[list[Cells], np.ndar
             lists = pc.utf8_split_whitespace(texts[side])
         else:
             lists = pc.split_pattern(texts[side], ids.id_separator)
-        pieces = pc.utf8_trim_whitespace(pc.list_flatten(lists))
+        pieces = pc.utf8_trim(pc.list_flatten(lists), AROUND_LISTED_IDS)
         is_id = ~cell.is_among(pieces, ["", *ids.skip_ids])
         parent = np.repeat(np.arange(len(lists)), pc.list_value_length(lists).to_numpy())[is_id]
         texts[side], texts[1 - side] = pieces.filter(is_id), texts[1 - side].take(parent)

@@ -6,7 +6,7 @@ from pathlib import Path
 from chronolens.data.readers.graph_file import GraphLayout
 from chronolens.data.readers.keys import Columns, TableKeys, check_source
 from chronolens.data.readers.readings_file import ReadingsLayout
-from chronolens.data.readings import Readings, SensorGraph, SignalTable
+from chronolens.data.readings import Readings, SignalTable
 from chronolens.errors import DataError
 from chronolens.io import download
 from chronolens.io.options import ColumnKey
@@ -26,6 +26,14 @@ class SignalKeys:
     def __post_init__(self) -> None:
         self.layout = ReadingsLayout.of(vars(self))
         self.graph_layout = GraphLayout.of(vars(self))
+
+    def _with_graph(self, readings: Readings, source: Source) -> SignalTable:
+        """The readings carry all the warnings."""
+        try:
+            graph = self.graph_layout.read(source, readings)
+        except DataError as error:  # misread readings may be why the graph does not fit them
+            raise DataError("\n".join([str(error), *readings.warnings])) from None
+        return SignalTable(replace(readings, warnings=readings.warnings + graph.warnings), graph)
 
 
 @dataclass(eq=False)
@@ -59,7 +67,7 @@ class SignalFile(SignalKeys, TableKeys):
 
     def read(self) -> SignalTable:
         readings = self.layout.read(self.path)
-        return _together(readings, self.graph_layout.read(self.graph, readings))
+        return self._with_graph(readings, self.graph)
 
 
 @dataclass(eq=False)
@@ -84,7 +92,7 @@ class NamedSignal(SignalKeys):
         if len(readings.channels) == len(self.channels):
             readings = replace(readings, channels=tuple(self.channels))
         graph = download.fetch(self.name, self.graph_url, self.graph_sha256)
-        return _together(readings, self.graph_layout.read(graph, readings))
+        return self._with_graph(readings, graph)
 
     def _check_download(self, path: Path) -> None:
         if difference := self._difference(self.layout.read(path)):
@@ -93,8 +101,3 @@ class NamedSignal(SignalKeys):
     def _difference(self, readings: Readings) -> str | None:
         found, published = readings.values.shape, tuple(self.shape)
         return None if found == published else f"Its shape is {found}, not {published}"
-
-
-def _together(readings: Readings, graph: SensorGraph) -> SignalTable:
-    """The readings carry all the warnings."""
-    return SignalTable(replace(readings, warnings=readings.warnings + graph.warnings), graph)

@@ -11,11 +11,13 @@ from chronolens.errors import DataError
 from chronolens.io import cells as cell
 from chronolens.io.cells import CellError, matches, quoted
 from chronolens.io.dates import compact_format
-from chronolens.io.options import EPOCHS, typed
+from chronolens.io.options import EPOCHS, separator_word, typed
 from chronolens.io.table import Table
+from chronolens.io.text import TextTable
 
 DATE = r"\d{4}-\d\d-\d\d.*|\d\d?[/.]\d\d?[/.]\d{4}.*|\d\d?/\d\d?/\d\d(?: .*)?"
 TIME_OF_DAY = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[APap][Mm])?"
+TWO_FIELDS = r"[\d.]+[^\w./:-]+[\d.]+"
 _ENOUGH_ROWS = 5  # fewer may count up by chance
 
 
@@ -37,12 +39,27 @@ def advising(find_advice: Callable[[], str | None]) -> Iterator[None]:
 
 
 def better_time(table: Table, position: int) -> str | None:
-    """Advice, if the column has times of day, and another has their dates."""
+    """Advice for a column of times that was refused, from what the other columns hold."""
     sample = texts(table, [position, *table.others(position)[:20]])
-    dates = [other for other, text in sample.items() if all_match(text, DATE)]
-    if not (dates and all_match(sample[position], TIME_OF_DAY)):
+    own = sample.pop(position)
+    times = [other for other, text in sample.items() if are_times(text)]
+    if times and all_match(own, TIME_OF_DAY):
+        joined = typed(time=[table.key(times[0]), table.key(position)])
+        return f"To join it to its dates, set {joined}"
+    if all_match(own, TWO_FIELDS) and (split := finer_split(table, position)):
+        return f"It looks like two fields: set {split}"
+    if times and not table.has_header and not matches(own, f"{DATE}|{cell.NUMBER}").any():
+        return f"The times seem to be in {table.label(times[0])}: set {typed(time=times[0])}"
+    return None
+
+
+def finer_split(table: Table, time: int) -> str | None:
+    """The options that cut the rows into more fields, of which the last stays the time."""
+    if not isinstance(table, TextTable) or table.layout.finer is None:
         return None
-    return f"To join it to its dates, set {typed(time=[table.key(dates[0]), table.key(position)])}"
+    separator, width = table.layout.finer
+    is_last = time == len(table.names) - 1 and not table.has_header
+    return typed(separator=separator_word(separator), **({"time": width - 1} if is_last else {}))
 
 
 def texts(table: Table, positions: Sequence[int]) -> dict[int, pa.Array]:
@@ -74,27 +91,25 @@ def is_row_number(text: pa.Array) -> bool:
 
 
 def is_counter(text: pa.Array) -> bool:
-    """Whole numbers that go up in equal steps, though they may pause, skip or start again."""
-    numbers = numbers_in(text, pa.int64())
-    if numbers is None or len(numbers) < _ENOUGH_ROWS:
+    """Numbers that go up in equal steps, though they may pause, skip or start again."""
+    numbers = numbers_in(text, pa.float64())
+    if numbers is None or not np.isfinite(numbers).all():
         return False
     steps = np.diff(numbers)
     if len(steps := steps[steps != 0]) < _ENOUGH_ROWS - 1:
         return False
+    if (steps > 0).all() and _unix_format(numbers):
+        return True
     # Sparse counts go up by one often, but come down just as often.
-    is_usual = steps == np.median(steps)
-    return bool(np.median(steps) > 0 and is_usual.mean() >= 0.85)
+    usual = np.median(steps)
+    is_steady = np.isclose(steps, usual).mean() >= 0.85
+    return bool(usual > 0 and is_steady and 10 * len(steps) >= len(numbers))
 
 
 def are_times(text: pa.Array) -> bool:
-    """Dates, or Unix times of this era in any unit, in order."""
-    if all_match(text, DATE):
-        return True
+    """Dates, or Unix times of this era in any unit."""
     numbers = numbers_in(text, pa.float64())
-    if numbers is None or len(numbers) < _ENOUGH_ROWS or numbers[0] == numbers[-1]:
-        return False
-    is_sorted = (np.diff(numbers) >= 0).all() or (np.diff(numbers) <= 0).all()
-    return bool(is_sorted and _unix_format(numbers))
+    return all_match(text, DATE) or (numbers is not None and _unix_format(numbers) is not None)
 
 
 def numeric_date_warnings(table: Table, position: int, written: pa.Array | None) -> list[str]:
@@ -138,6 +153,9 @@ def grouping_warnings(table: Table, positions: Sequence[int]) -> list[str]:
     if table.options.decimal is not None:
         return []
     sample = {p: cells for p, cells in table.sample(positions).items() if cell.is_text(cells)}
+    # Only where both marks occur can a column that is not in use tell.
+    unused = table.others(*positions)[:12] if table.decimal == cell.COMMA_OR_POINT else []
+    witnesses = [*sample.values(), *table.sample(unused).values()]
     for mark, other, word in ((".", ",", "comma"), (",", ".", "point")):
         grouped = rf"[-+]?[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+"
         for position, text in sample.items():
@@ -150,7 +168,7 @@ def grouping_warnings(table: Table, positions: Sequence[int]) -> list[str]:
             has_hundreds = 2 * matches(whole, r"[-+]?\d{3}").sum() > len(whole)
             is_mixed = has_hundreds and len(text) >= _ENOUGH_ROWS
             decimals = rf"[-+]?\d+[{other}]\d+"
-            if is_mixed or any(matches(cells, decimals).any() for cells in sample.values()):
+            if is_mixed or any(matches(cells, decimals).any() for cells in witnesses):
                 example = text[int(is_grouped.argmax())].as_py()
                 return [
                     f"{table.name}: {quoted(example)} in {table.label(position)} is read as a "

@@ -15,9 +15,8 @@ from chronolens.data.readers.checks.cells import all_match, texts
 from chronolens.data.readers.columns import USUAL_NAMES
 from chronolens.data.readers.keys import IdOptions
 from chronolens.io.cells import listed, quoted
-from chronolens.io.options import separator_word, typed
+from chronolens.io.options import typed
 from chronolens.io.table import Table, simplified
-from chronolens.io.text import TextTable
 
 # What people act on. Where the name of just one end has such a word, the ends are of two kinds.
 _THINGS = (
@@ -86,15 +85,9 @@ def _role_warnings(table: Table, roles: dict[str, int], options: Mapping[str, An
     unused = table.others(*roles.values())[:8]
     sample = texts(table, [*roles.values(), *unused])
     src, dst, time = (sample[roles[role]] for role in ("src", "dst", "time"))
-    finer = table.layout.finer if isinstance(table, TextTable) else None
-    if finer and any(all_match(end, r"[\d.]+[^\w./-]+[\d.]+") for end in (src, dst)):
-        is_last = roles["time"] == len(table.names) - 1 and not table.has_header
-        last = {"time": finer[1] - 1} if is_last else {}
-        example = src[0] if all_match(src, r".*[^\w./-].*") else dst[0]
-        return [
-            f"{table.name}: the id {quoted(example)} looks like two fields. "
-            f"Set {typed(separator=separator_word(finer[0]), **last)}"
-        ]
+    for end in (src, dst):
+        if all_match(end, cells.TWO_FIELDS) and (split := cells.finer_split(table, roles["time"])):
+            return [f"{table.name}: the id {quoted(end[0])} looks like two fields. Set {split}"]
     if options.get("time") is None and all_match(time, r"[^:]*(00:00:00[.0]*)?"):
         for position in unused:
             if all_match(time, cells.DATE) and all_match(sample[position], cells.TIME_OF_DAY):
@@ -123,9 +116,11 @@ def _role_warnings(table: Table, roles: dict[str, int], options: Mapping[str, An
             f"Set {typed(src=roles['dst'], dst=unused[0])}"
         ]
     for position in unused:
-        # Relations are numbered like nodes, but there are fewer; ratings are fewer still.
+        # Five stars are no nodes, however much they have in common with five users.
         fit, own = _likeness(src, sample[position]), _likeness(src, dst)
-        if fit >= max(0.25, 1.5 * own) and len(sample[position].unique()) > len(dst.unique()):
+        if fit >= max(0.25, 1.5 * own) and len(sample[position].unique()) > min(
+            len(dst.unique()), 5
+        ):
             return [
                 f"{table.name}: the sources have more in common with {table.label(position)} than "
                 f"with the destinations in {table.label(roles['dst'])}. "

@@ -6,12 +6,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from chronolens.data.readers.keys import IdOptions
+from chronolens.data.readers.keys import AROUND_LISTED_IDS, IdOptions
 from chronolens.data.spelling import Spelling, factorize, positions_in, spelling_keys
 from chronolens.io.cells import listed, matches, quoted
 from chronolens.io.options import separator_word, typed
 
-_NEVER_NAMES = r"NULL|\\N|[Nn]/[Aa]|#N/A|#[A-Z/0]+[!?]|<NA>|NaN|NaT|[(<]null[)>]|--?|\?"
+_NEVER_NAMES = (
+    r"NULL|None|\\N|[Nn]/[Aa]|<NA>|NaN|NaT|--?|\?|[(<](?i:null|none|blank|unknown)[)>]"
+    r"|#N/A|#[A-Z/0]+[!?]"  # a spreadsheet's errors
+)
 _MAYBE_NAMES = r"(?i)null|nan|na|none|unknown|undefined"
 _FEW = 3
 
@@ -37,7 +40,8 @@ def placeholder_warnings(
     for side in sides:  # a few strays, such as -1 or `Total`, among plain numbers
         strays = odd[side[odd]]
         if 0 < len(strays) <= min(_FEW, side.sum() / 5):
-            found[strays[~matches(ids.take(strays), r"\s*\d+(\.\d+)?\s*|.*\d[,;|].*")]] = True
+            is_word = matches(ids.take(strays), r"-\d+|[\pL][\pL\d ._-]{0,30}")
+            found[strays[is_word]] = True
     if not found.any():
         return []
     marks = ids.filter(found).unique().to_pylist()
@@ -59,13 +63,14 @@ def rounding_warnings(name: str, ids: pa.Array) -> list[str]:
 
 def list_warnings(name: str, ids: pa.Array, known: pa.Array) -> list[str]:
     """Ids made of other ids, as in a mail's list of recipients."""
-    candidates = ids.filter(pc.match_substring_regex(ids, "[,;|]"))[:10_000]
-    for mark in ",;|" if len(candidates) else "":
+    candidates = ids.filter(pc.match_substring_regex(ids, "[,;| ]"))[:10_000]
+    for mark in ",;| " if len(candidates) else "":
         lists = candidates.filter(pc.match_substring(candidates, mark))
         if not len(lists):
             continue
-        pieces = pc.utf8_trim_whitespace(pc.split_pattern(lists, mark).flatten())
-        if ((positions_in(known, pieces) >= 0) | matches(pieces, r"\S+@\S+")).mean() > 0.6:
+        pieces = pc.utf8_trim(pc.split_pattern(lists, mark).flatten(), AROUND_LISTED_IDS)
+        is_id = (positions_in(known, pieces) >= 0) | matches(pieces, r"\S+@\S+")
+        if is_id.mean() > (0.95 if mark == " " else 0.6):
             return [
                 f"{name}: {quoted(lists[0])} looks like a list of ids, but is read as one node. "
                 f"For an event with each, set {typed(id_separator=separator_word(mark))}"

@@ -41,7 +41,7 @@ def readings_warnings(
         advice = typed(exclude=table.excluding(*empty))
         warnings.append(f"{table.name}: {table.label(empty[0])} has no readings. Set {advice}")
     sample = texts(table, positions)
-    counters = [p for p, text in sample.items() if cells.is_counter(text) or cells.are_times(text)]
+    counters = [p for p, text in sample.items() if cells.is_counter(text)]
     if counters and len(counters) < len(positions):
         fix = {"exclude": table.excluding(*counters)}
         if time is None and len(sample[counters[0]].unique()) == len(sample[counters[0]]):
