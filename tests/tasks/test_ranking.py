@@ -44,8 +44,8 @@ class Table(LinkModel):
         scores = SCORES[src][:, destinations]
         return scores.masked_fill(scores == 0, -torch.inf)
 
-    def shortlisted(self, logits):
-        return logits.isfinite()
+    def shortlisted(self, links, history):
+        return torch.ones(len(links), dtype=torch.bool)
 
 
 def events(count=600, loops=True):

@@ -12,6 +12,8 @@ from chronolens.data.negatives import Sampler
 from chronolens.graph import History, Links, Queries
 from chronolens.graph.movable import Movable
 
+MAX_REPEATS = 3  # of an event within an epoch, on a short stream
+
 
 @dataclass(frozen=True, eq=False)
 class LinkBatch(Movable):
@@ -76,15 +78,27 @@ class TrainingBatches:
     epoch: Callable[[], int]
     shard: Shard
     keep_together: bool = False  # a shuffled batch holds neighbouring times, so few snapshots
+    events_per_epoch: int | None = None  # a shuffled epoch is a sample of this size
 
     def __len__(self) -> int:
-        return len(self.shard.bounds(len(self.positives), self.batch_size))
+        return len(self.shard.bounds(self._count, self.batch_size))
+
+    @property
+    def _count(self) -> int:
+        if self.events_per_epoch is None:
+            return len(self.positives)
+        return min(self.events_per_epoch, MAX_REPEATS * len(self.positives))
 
     def __iter__(self) -> Iterator[LinkBatch]:
         rng = np.random.default_rng([self.seed, self.epoch()])
         count = len(self.positives)
         order = torch.from_numpy(rng.permutation(count) if self.shuffle else np.arange(count))
-        bounds = self.shard.bounds(count, self.batch_size)
+        if self.events_per_epoch is not None:  # each epoch goes on where the last one ended
+            cycle = np.random.default_rng([self.seed, 0, 1]).permutation(count)
+            order = torch.from_numpy(
+                cycle[(self.epoch() * self._count + rng.permutation(self._count)) % count]
+            )
+        bounds = self.shard.bounds(self._count, self.batch_size)
         if self.shuffle and self.keep_together:
             order = order[self.positives.time[order].argsort(stable=True)]
             rng.shuffle(bounds)

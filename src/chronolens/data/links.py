@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
+from torch import Tensor
 
 from chronolens.data.base import Shard
 from chronolens.data.batches import EvaluationBatches, Examples, TrainingBatches
@@ -15,6 +17,8 @@ from chronolens.data.negatives import WithEarlierPairs
 from chronolens.data.pairs import DistinctPairs
 from chronolens.data.split_stream import SplitStream
 from chronolens.errors import require
+
+WATCHED_EVENTS = 1000  # for the AP of each epoch, where a ranking chooses the checkpoint
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ class LinkData(SplitStream):
         )
         self.negatives = negatives or TrainingNegatives()
         self.seed, self.batch_size = seed, batch_size
+        self.events_per_epoch: int | None = None  # by default, each training event once
 
     @cached_property
     def evaluation(self) -> Evaluation:
@@ -82,6 +87,10 @@ class LinkData(SplitStream):
         """Whether the model sees only the events before each block of a split."""
         return self.protocol.freeze_lookup and "lookup" in self.traits
 
+    @cached_property
+    def training_destinations(self) -> Tensor:
+        return torch.from_numpy(np.unique(self.table.dst[self.split.train]))
+
     def training_batches(self, batch_size: int, epoch: Callable[[], int]) -> TrainingBatches:
         """Shuffled, with one random negative, in one process."""
         return TrainingBatches(
@@ -100,6 +109,7 @@ class LinkData(SplitStream):
         batches = self.training_batches(self.batch_size, self.current_epoch)
         batches.num_negatives, batches.shard = self.negatives.per_positive, self.shard
         batches.shuffle = "time_order" not in self.traits
+        batches.events_per_epoch = self.events_per_epoch
         batches.keep_together = "periods" in self.traits
         if self.negatives.historical_share:
             table, train = self.table, self.split.train
@@ -110,6 +120,8 @@ class LinkData(SplitStream):
 
     def val_dataloader(self) -> EvaluationBatches:
         examples, cap = self.examples("val"), self.validation_cap
+        if cap is None and "ranks" in self.traits:
+            cap = WATCHED_EVENTS
         if cap is not None and cap < len(examples):
             examples = examples[np.arange(cap) * len(examples) // cap]
         return self._batches(examples)

@@ -122,6 +122,11 @@ class Index:
         return timelines.last(numbers.of(src, dst), self.count_before(time), n)
 
     @cached_property
+    def everything(self) -> Timelines:
+        """The whole stream, as the timeline of owner 0."""
+        return Timelines(self._events())
+
+    @cached_property
     def involving(self) -> Timelines:
         return _involving(self.stream.src, self.stream.dst, self._events())
 

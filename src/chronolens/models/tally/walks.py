@@ -1,6 +1,7 @@
 """Where one, two and three recent events lead from a source."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import torch
@@ -32,6 +33,13 @@ class Groups:
     def leads(self) -> Tensor:
         return self.first == torch.arange(self.first.shape[1], device=self.first.device)
 
+    @property
+    def ends(self) -> Tensor:
+        """Whether no later slot holds the same node."""
+        slot = torch.arange(self.first.shape[1], device=self.first.device).expand_as(self.first)
+        last = torch.zeros_like(slot).scatter_reduce(1, self.first, slot, "amax")
+        return last.gather(1, self.first) == slot
+
     def total(self, values: Tensor) -> Tensor:
         """Each node's sum, in its first slot, and 0 in the others."""
         return torch.zeros_like(values).scatter_add(1, self.first, values)
@@ -55,7 +63,11 @@ class Step:
     def walk_weight(self) -> Tensor:
         return (self.events.weight * self.weight[..., None]).flatten(1)
 
-    @property
+    @cached_property
+    def groups(self) -> Groups:
+        return Groups.of(self.node)
+
+    @cached_property
     def promise(self) -> Tensor:
         """[B, P x n] a guess that needs no training: later events of closer nodes count more."""
         place = torch.arange(self.events.id.shape[-1], device=self.strength.device)
@@ -63,7 +75,7 @@ class Step:
 
     def onwards(self, src: Tensor, time: Tensor, history: History, width: int, n: int) -> "Step":
         """From the `width` most promising nodes other than the source."""
-        node, groups = self.node, Groups.of(self.node)
+        node, groups = self.node, self.groups
         # The earlier slot wins a tie, so that no score depends on how nodes are numbered.
         total = groups.total(self.promise * (node != src[:, None]))
         order = total.view(torch.int32).long() << _SLOT_BITS
@@ -79,13 +91,13 @@ class Step:
 
 
 def walks_from(
-    src: Tensor, time: Tensor, history: History, num_recent: int, breadth: int
+    src: Tensor, time: Tensor, history: History, depth: int, breadth: int, length: int = 3
 ) -> list[Step]:
-    """The source's last `num_recent` events, then twice the last events of the `breadth` most
+    """The source's last `depth` events, then twice the last events of the `breadth` most
     promising nodes so far."""
     one = torch.ones(len(src), 1, device=src.device)
-    own = history.recent(src[:, None], time[:, None], num_recent)
+    own = history.recent(src[:, None], time[:, None], depth)
     steps = [Step(own, one, one, torch.zeros_like(src)[:, None])]
-    for _ in range(2):
+    for _ in range(length - 1):
         steps.append(steps[-1].onwards(src, time, history, breadth, 2 * breadth))
     return steps

@@ -14,7 +14,10 @@ from chronolens.io.terminal import say
 from chronolens.metrics import AveragePrecision, RocAuc
 from chronolens.models.base import LinkModel
 from chronolens.models.rules import Rule
+from chronolens.models.sig.ranker import RankingSIG
+from chronolens.models.tally import Tally
 from chronolens.tasks.base import Task
+from chronolens.tasks.links.objectives import ranking_terms
 from chronolens.tasks.links.ranking import Ranks, rank
 from chronolens.tasks.links.rivals import Rivals
 from chronolens.tasks.links.scorecard import Scorecard
@@ -41,7 +44,15 @@ class LinkPrediction(Task):
     def data(self) -> LinkData:
         return cast(LinkData, self.trainer.datamodule)  # type: ignore[attr-defined]
 
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        self.data.events_per_epoch = getattr(self.model, "events_per_epoch", None)
+
     def training_step(self, batch: LinkBatch, batch_idx: int) -> Tensor:
+        if isinstance(self.model, Tally | RankingSIG):
+            pool = self.data.training_destinations.to(self.device, non_blocking=True)
+            terms = ranking_terms(self.model, batch, pool, self.data.spec.num_nodes)
+            return self.total_loss(terms, self.model.loss_weights)
         output = self.model(batch.queries, batch.history)
         terms = self.model.loss(output, batch.labels.flatten())
         return self.total_loss(terms, self.model.loss_weights)

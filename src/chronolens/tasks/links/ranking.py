@@ -91,7 +91,7 @@ def _among_all(
     true = columns_of(links.dst, destinations)[:, None]
     shortlisted = torch.full((len(links),), torch.nan)
     if (shortlist := getattr(model, "shortlisted", None)) is not None:
-        shortlisted = shortlist(logit).gather(1, true).squeeze(1)
+        shortlisted = shortlist(links, history) & (logit.gather(1, true).squeeze(1) > -torch.inf)
     side = _sides(logit, logit.gather(1, true))
 
     def rule_out(row: Tensor, node: Tensor) -> None:

@@ -1,0 +1,26 @@
+# @package _global_
+# A small network over counts of past events, which ranks every destination.
+defaults:
+  - override /explainer: self
+  - override /optimizer: adamw
+  - override /scheduler: one_cycle
+
+model:
+  name: tally
+  _target_: chronolens.models.tally.Tally
+  depth: 200  # the source's last events, where walks start
+  breadth: 16  # nodes from which walks go on at each step, each by twice as many events
+  width: 64
+  num_recent: 40  # an explainer scores this many of each end's last events
+  events_per_epoch: 16000  # drawn from the training split, each at most three times
+
+optimizer:
+  lr: 2.0e-2
+
+scheduler:
+  pct_start: 0.1
+  cycle_momentum: false
+
+trainer:
+  max_epochs: 4
+  gradient_clip_val: 1.0

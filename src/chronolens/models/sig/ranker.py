@@ -1,0 +1,160 @@
+"""`sig_plus`: Tally scores everyone, and SIG corrects the scores of its shortlist."""
+
+import math
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from chronolens.errors import require
+from chronolens.graph import DataSpec, History, Links, Output, Queries, Scores
+from chronolens.models.base import PASS_SIZE
+from chronolens.models.layers import MLP
+from chronolens.models.sig.model import SIG
+from chronolens.models.tally import Tally
+
+RAMP = 0.5  # logits above the shortlist's edge, over which SIG's say grows from none to all
+
+
+class FittedTally(Tally):
+    """Fitted before training and frozen."""
+
+    num_destinations: Tensor  # in training; a pair's chance is exp(logit) over this
+
+    def __init__(self, spec: DataSpec) -> None:
+        super().__init__(spec)
+        self.register_buffer("num_destinations", torch.tensor(float(spec.num_nodes)))
+        self.requires_grad_(False)
+
+
+class Confidence(nn.Module):
+    """Shrinks the positive logits of a source that is unlikely to act now. That changes neither
+    the order of its destinations nor any decision, but lets pairs of different sources compare."""
+
+    def __init__(self, inputs: int, width: int) -> None:
+        super().__init__()
+        self.slope = MLP(inputs, width, 1)
+
+    def forward(self, logit: Tensor, source: Tensor) -> Tensor:
+        """`logit` is [B, K], and `source` holds Tally's B profiles."""
+        slope = 0.02 + 0.98 * (2 * self.slope(source - 0.5).float() + 2).sigmoid()
+        return torch.where(logit > 0, logit * slope, logit)
+
+
+class RankingSIG(SIG):
+    """A destination is on the shortlist if Tally gives it a chance above 1 / `shortlist`, so about
+    that many fit at most. Off the list, a pair keeps Tally's score."""
+
+    traits = frozenset({"ranks"})
+
+    def __init__(
+        self, spec: DataSpec, shortlist: int = 100, events_per_epoch: int = 8000, **options: Any
+    ) -> None:
+        super().__init__(spec, **options)
+        for name, value in (("shortlist", shortlist), ("events_per_epoch", events_per_epoch)):
+            require(isinstance(value, int) and value >= 2, f"model.{name} must be at least 2")
+        self.shortlist, self.events_per_epoch = shortlist, events_per_epoch
+        self.tally = FittedTally(spec)
+        self.confidence = Confidence(self.tally.profiler.source_width, 32)
+        seconds_each = spec.num_nodes / self.tally.pairs_per_second + shortlist / 4e4
+        self.pairs_per_second = spec.num_nodes / seconds_each
+        with torch.no_grad():  # training starts from nearly Tally's own ranking
+            heads = (self.temporal_head, self.structural_head)
+            last = [part for head in heads for part in (head.causal, head.confounded)]
+            for classifier in (self.iid_temporal, self.iid_structural, *last):
+                classifier.second.weight *= 0.1
+                classifier.second.bias.zero_()
+
+    @property
+    def edge(self) -> Tensor:
+        """The logit of Tally's at which the shortlist begins."""
+        return self.tally.num_destinations.log() - math.log(self.shortlist)
+
+    def say(self, first: Tensor) -> Tensor:
+        """From 0 to 1, how much of SIG's correction a pair with Tally's logit `first` gets."""
+        return ((first - self.edge) / RAMP).clamp(0, 1)
+
+    def forward(self, queries: Queries, history: History) -> Output:
+        source, first = self.tally.weigh(queries, history)
+        links, say = queries.links, self.say(first)
+        corrections = self.corrections(links, history, say)
+        ranked = first[:, None] + torch.stack(list(corrections.values()), dim=1)
+        logit, *heads = self.confidence(ranked, source).unbind(1)
+        output = Output(logit, dict(zip(list(corrections)[1:], heads, strict=True)))
+        if self.training:
+            return output
+        return self._explained(output, queries, history, first, ranked[:, 0])
+
+    def corrections(self, links: Links, history: History, say: Tensor) -> dict[str, Tensor]:
+        """[Q] what SIG adds to the logit, and then what each of its heads would add."""
+        listed = say > 0
+        listed[0] = True  # so that no weight sits a step out, which DDP would refuse
+        row = listed.nonzero().squeeze(1)
+        if history.edited_events is None or history.edited_weights is None:
+            output = self.score(Queries.of(links[row]), history)
+        else:
+            events, weights = history.edited_events[row], history.edited_weights[row]
+            edited = replace(history, edited_events=events, edited_weights=weights)
+            output = self.score(Queries.separate(links[row]), edited)
+        return {
+            name: say * torch.zeros_like(say).index_copy(0, row, logit.float())
+            for name, logit in ({"logit": output.logit} | output.heads).items()
+        }
+
+    def score_all(
+        self,
+        src: Tensor,
+        time: Tensor,
+        destinations: Tensor,
+        history: History,
+        exhaustive: bool = False,
+    ) -> Tensor:
+        logits = self.tally.score_all(src, time, destinations, history, exhaustive)
+        if not logits.numel():
+            return logits
+        for listed in (logits > self.edge).nonzero().split(PASS_SIZE):
+            row, column = listed.unbind(1)
+            if len(row):
+                links, say = (
+                    Links(src[row], destinations[column], time[row]),
+                    self.say(logits[row, column]),
+                )
+                logits[row, column] += self.corrections(links, history, say)["logit"]
+        sources = self.tally.sources(src, time, history, steps=1)
+        return self.confidence.forward(logits, self.tally.profiler.sources(sources).values)
+
+    def shortlisted(self, links: Links, history: History) -> Tensor:
+        return self.tally.weigh(Queries.of(links), history)[1] > self.edge
+
+    def compile(self, *args: Any, **options: Any) -> None:
+        vars(self)["score"] = torch.compile(self.score, *args, **options | {"dynamic": True})
+
+    def _explained(
+        self, output: Output, queries: Queries, history: History, first: Tensor, ranked: Tensor
+    ) -> Output:
+        """SIG's subgraphs are found for every pair, but only when they are read."""
+        say, later = self.say(first)[:, None], Scores.deferred
+
+        @cache
+        @torch.no_grad()
+        def own() -> Any:
+            correction = self.score(queries, history).logit
+            return self.score(queries, history, offset=ranked - correction)  # signed as `ranked`
+
+        def weighed(scores: Scores) -> Scores:
+            return Scores(scores.id, scores.score * say)
+
+        def events() -> Scores:
+            counted = self.tally.reasons(queries.links, history, torch.where(ranked > 0, 1.0, -1.0))
+            return Scores.cat([counted, weighed(own().events)])
+
+        return replace(
+            output,
+            events=later(events),
+            nodes=later(lambda: weighed(own().nodes)),
+            attention=later(lambda: own().attention),
+            kept=(later(lambda: own().kept[0]), later(lambda: own().kept[1])),
+            paper=(later(lambda: own().paper[0]), later(lambda: own().paper[1])),
+        )

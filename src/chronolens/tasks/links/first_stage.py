@@ -1,0 +1,54 @@
+"""The Tally under `sig_plus`."""
+
+from dataclasses import dataclass
+from itertools import count
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from chronolens.data.links import LinkData
+from chronolens.errors import require
+from chronolens.explain.progress import progress
+from chronolens.models.sig.ranker import FittedTally
+from chronolens.models.tally import Tally
+from chronolens.tasks.links.objectives import ranking_terms
+from chronolens.tasks.stage import Stage
+
+
+@dataclass(frozen=True)
+class FirstStage(Stage):
+    """Trains Tally as `model=tally` does: in one cycle of `steps` batches, or fewer on a short
+    stream."""
+
+    steps: int = 640
+    batch_size: int = 100
+    lr: float = 0.02
+    max_passes: int = 12
+
+    def __post_init__(self) -> None:
+        require(min(vars(self).values()) > 0, "stages.tally takes positive numbers")
+
+    @classmethod
+    def suiting(cls, module: nn.Module) -> Self | None:
+        return cls() if isinstance(module, FittedTally) else None
+
+    def __call__(self, data: LinkData) -> dict[str, Tensor]:
+        tally, pool = Tally(data.spec), data.training_destinations
+        batches = data.training_batches(self.batch_size, epoch=count(10**6).__next__)
+        steps = min(self.steps, self.max_passes * len(batches))
+        optimizer = torch.optim.AdamW(tally.parameters(), self.lr, fused=True)
+        schedule = torch.optim.lr_scheduler.OneCycleLR(
+            optimizer, self.lr, total_steps=steps + 1, pct_start=0.101, cycle_momentum=False
+        )
+        endless = (batch for _ in count() for batch in batches)
+        for _ in progress(range(steps), "Fitting the tally"):
+            terms = ranking_terms(tally, next(endless), pool, data.spec.num_nodes)
+            optimizer.zero_grad()
+            torch.stack(
+                [tally.loss_weights.get(name, 1) * terms[name] for name in terms]
+            ).sum().backward()
+            nn.utils.clip_grad_norm_(tally.parameters(), 1.0)
+            optimizer.step()
+            schedule.step()
+        return tally.state_dict() | {"num_destinations": torch.tensor(float(len(pool)))}
