@@ -148,7 +148,7 @@ def _context_words(name: str, target: int, subject: NamedTargets) -> str:
 
 
 def _moment(series: Series, step: int, last: int) -> str:
-    is_far = (last - step) * (series.readings.step_seconds or 0) >= DAY / 2
+    is_far = int(last - step) * (series.readings.step_seconds or 0) >= DAY / 2
     return moments(series.readings, np.array([step]), is_far)[0]
 
 
