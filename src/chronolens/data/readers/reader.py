@@ -53,8 +53,8 @@ class Reader(TableKeys, ABC):
 
     def __post_init__(self) -> None:
         check_source("path", self.path)
-        TableOptions.of(self._options())
-        IdOptions.of(self._options())
+        TableOptions.of(vars(self))
+        IdOptions.of(vars(self))
 
     def read(self, split_column: str | int | None = None) -> EventTable:
         """The events, from the cache if these bytes were read with these options before."""
