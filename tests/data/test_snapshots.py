@@ -232,5 +232,5 @@ def test_reddit_hyperlinks_joins_both_files_and_the_embeddings(real_data, tmp_pa
     assert (len(data.table), data.spec.num_node_features, data.spec.window) == (2000, 300, 6)
     assert np.unique(data.steps[data.split.test]).tolist() == list(range(122, 156))
     assert data.table.node_features[data.table.schema.lookup(["nan"])[0], 0] == 1.5
-    assert "not the published 858,490" in data.warnings[-1]
+    assert "not the published 858,488" in data.warnings[-1]
     assert not named("data=reddit_hyperlinks", "data.embeddings=false").spec.num_node_features

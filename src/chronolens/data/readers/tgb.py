@@ -30,7 +30,7 @@ _FILE = re.compile(r"(tgbl-(\w+?))_edgelist(_v\d+)?\.csv(\.\w+)?")
 class TgbFile(JodieFile):
     """A file named as TGB names it, such as `tgbl-wiki_edgelist_v2.csv`: that tells its layout."""
 
-    _set: str = field(init=False)  # a field, since it is part of the key of a cached table
+    _set: str = field(default="", init=False)  # a field, so that it keys the cached table
     layout = "tgb"
 
     def __post_init__(self) -> None:
