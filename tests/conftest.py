@@ -54,6 +54,8 @@ def trained(tmp_path_factory):
         config = composed([*SMALL_RUN, *overrides])
         if "confounders" in config["stages"]:
             config["stages"]["confounders"] |= {"encoder_steps": 5, "vade_steps": 5}
+        if "tally" in config["stages"]:
+            config["stages"]["tally"]["steps"] = 3
         folder = tmp_path_factory.mktemp("run")
         train(config, folder)
         return folder

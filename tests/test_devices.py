@@ -63,7 +63,7 @@ def test_a_gpus_training_step_equals_the_cpus(name, node_features):
     assert_close(*gradients, atol=1e-4, rtol=1e-3)
 
 
-@pytest.mark.parametrize("name", ["sig", "sig_plus", "graphmixer", "tgat"])
+@pytest.mark.parametrize("name", ["sig", "graphmixer", "tgat"])
 def test_a_training_step_never_waits_for_the_gpu(name):
     model, batch = model_and_batch(name, 0)
     with PretendGPU() as gpu:

@@ -111,7 +111,7 @@ class TemporalData(LightningDataModule):
 
     def current_epoch(self) -> int:
         """It seeds the batches, which `overfit_batches` wants the same in every epoch."""
-        if self.trainer is None or self.trainer.overfit_batches:
+        if self.trainer is None or self.trainer.overfit_batches:  # type: ignore[attr-defined]
             return 0
         return self.trainer.current_epoch
 

@@ -39,7 +39,7 @@ def _path(kind: type) -> str:
     return f"{kind.__module__}.{kind.__qualname__}"
 
 
-def _descendants(kind: type) -> Iterator[type]:
+def _descendants(kind: type[Model]) -> Iterator[type[Model]]:
     for child in kind.__subclasses__():
         yield child
         yield from _descendants(child)
