@@ -16,6 +16,7 @@ import os
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +75,7 @@ def chances(args: argparse.Namespace) -> None:
     for name in args.data or FILES:
         table = real(name)
         run = trained(table, "edgebank")  # the chances do not depend on the link model
-        _, seconds = timed(args, lambda run=run: run.outlook(WEEK))
+        _, seconds = timed(args, partial(run.outlook, WEEK))
         result = run.backtest(WEEK, since=table["time"].iloc[int(0.85 * len(table))])
         summary, total = result.summary, result.periods.sum(numeric_only=True)
         ratios = result.periods.eval("predicted / actual").quantile([0.1, 0.9])
@@ -116,7 +117,7 @@ def recommend(args: argparse.Namespace) -> None:
         run, sources = trained(table, model, "trainer.max_epochs=1"), table["src"].unique()
         run.recommend(sources[0], new_only=True)
         for new_only in (False, True):
-            _, seconds = timed(args, lambda r=run, n=new_only: r.recommend(sources, new_only=n))
+            _, seconds = timed(args, partial(run.recommend, sources, new_only=new_only))
             rows.append([model, new_only, f"{1000 * seconds / len(sources):.2f} ms"])
     print_table(["Model", "new_only", "A source"], rows)
 
@@ -136,9 +137,9 @@ def new_day(args: argparse.Namespace) -> None:
     for model in args.model or ["tally"]:
         run = trained(first, model, "trainer.max_epochs=1").with_events(old)
         run.recommend(source)
-        warm = np.median([timed(args, lambda r=run, s=s: r.recommend(s))[1] for s in new.src[:20]])
-        later, adding = timed(args, lambda run=run: run.with_events(new))
-        _, answering = timed(args, lambda later=later: later.recommend(source))
+        warm = np.median([timed(args, partial(run.recommend, s))[1] for s in new.src[:20]])
+        later, adding = timed(args, partial(run.with_events, new))
+        _, answering = timed(args, partial(later.recommend, source))
         scores = later.predict(pairs)["logit"]
         del later
         difference = (scores - run.predict(pairs, table)["logit"]).abs().max()

@@ -103,7 +103,7 @@ class LinkRun(Run):
             check_count("shortlist", shortlist)
             require(not exhaustive, "shortlist goes with neither candidates nor exhaustive")
             require(shortlist <= MAX_SHORTLIST, f"shortlist can be at most {MAX_SHORTLIST:,}")
-        background = self._background(with_options(events, **reading))
+        background = self._background(_only_table(events, reading))
         past, known = background.past, background.destinations
         when, written = self._moment(time, past)
         sources, past = self._nodes("src", listed_ids("src", src), past)
@@ -139,7 +139,7 @@ class LinkRun(Run):
         **reading: Any,
     ) -> pd.DataFrame:
         check_count("k", k)
-        pace, background = Pace(time_limit), self._background(with_options(events, **reading))
+        pace, background = Pace(time_limit), self._background(_only_table(events, reading))
         schema, (when, written) = background.past.table.schema, self._moment(time, background.past)
         length = length_of(horizon, schema.clock)
         hazard = background.chances.hazard(when, length, pace)
@@ -157,7 +157,7 @@ class LinkRun(Run):
         **reading: Any,
     ) -> Backtest:
         check_count("k", k)
-        background = self._background(with_options(events, **reading))
+        background = self._background(_only_table(events, reading))
         past = background.past
         start = None if since is None else self._moment(since, past)[0]
         length = length_of(horizon, past.table.schema.clock)
@@ -173,7 +173,7 @@ class LinkRun(Run):
         **reading: Any,
     ) -> pd.DataFrame:
         check_count("k", k)
-        pace, background = Pace(time_limit), self._background(with_options(events, **reading))
+        pace, background = Pace(time_limit), self._background(_only_table(events, reading))
         past, table = background.past, background.past.table
         if since is not None:
             positions = np.arange(table.time.searchsorted(self._moment(since, past)[0]), len(table))
@@ -251,7 +251,7 @@ class LinkRun(Run):
         self, *, num_events: int = 300, events: Events | None = None, **reading: Any
     ) -> pd.DataFrame:
         past, since = (
-            self._past(with_options(events, **reading)),
+            self._past(_only_table(events, reading)),
             self._manifest["fitted"]["training_end"],
         )
         return importance(self._model, past, since, self._device, self._snapshot, num_events)
@@ -356,3 +356,10 @@ class LinkRun(Run):
             false = sampler.draw(true, 1, np.random.default_rng(EVALUATION_SEED))
             history, examples = given.history, Links.cat([true[:, None], false], dim=1)
         return sample_cases(self._model, history.to(self._device), examples, count, self._study)
+
+
+def _only_table(events: Events | None, reading: dict[str, Any]) -> Events | None:
+    """`events` with its reading options, for a call that reads no other table."""
+    events = with_options(events, **reading)
+    require(events is not None or not reading, f"{', '.join(reading)}: there is no table to read")
+    return events

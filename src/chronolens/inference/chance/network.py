@@ -15,6 +15,7 @@ from chronolens.inference.pace import Pace
 
 CUT_OFFS, DRAWS, LINKS_PER_INTERVAL = 32, 1000, 120
 WIDTH, EPOCHS, BATCH_SIZE, LEARNING_RATE = 48, 5, 512, 1e-2
+MIN_STEPS = 300  # a few snapshots give few cut-offs
 MAX_LOG_HAZARD = 2.0  # a chance of 0.9994 within one interval
 PRIOR = 6.0  # the pull of the weights towards 0, which fades as the history grows
 
@@ -137,7 +138,8 @@ class HazardNetwork(nn.Module):
             self.usual[met] = ((linked + 0.01) / (linked + waited + 0.1)).log()
 
     def _learn(self, examples: Examples, pace: Pace) -> None:
-        orders = [torch.randperm(len(examples.met)) for _ in range(EPOCHS)]
+        epochs = max(EPOCHS, MIN_STEPS * BATCH_SIZE // len(examples.met))
+        orders = [torch.randperm(len(examples.met)) for _ in range(epochs)]
         batches = torch.cat(orders).split(BATCH_SIZE)
         optimizer = torch.optim.AdamW(self.parameters(), weight_decay=0.05, fused=True)
         unit = examples.linked.sum().clamp(min=1) * BATCH_SIZE / len(examples.met)
