@@ -97,7 +97,7 @@ class Signal(Snapshots):
     def span(self, first: Tensor, last: Tensor) -> tuple[Tensor, Tensor]:
         if self.starts is None:
             return torch.zeros_like(first), torch.ones_like(last)
-        low, high = (torch.bucketize(step, self.starts, right=True) for step in (first, last))
+        low, high = torch.bucketize(torch.stack([first, last]), self.starts, right=True)
         return low, high + 1
 
     def known(self, ends: Slots) -> Tensor | None:

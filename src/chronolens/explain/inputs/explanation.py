@@ -66,7 +66,7 @@ class Relevance(Explanation):
             if self.is_additive:
                 side, mean = "above" if total >= 0 else "below", amount(subject.origin, unit)
                 gap = amount(abs(total), unit, "-")
-                text += f" The forecast is {gap} {side} the average of all readings, {mean}."
+                text += f" The forecast is {gap} {side} the average training reading, {mean}."
         text += " " + words.because(reasons, total, unit, self.is_additive)
         if subject.is_link and self._edges is not None and len(top := _of(self._edges, target)):
             src, dst = subject.node_ids(top[["src", "dst"]].to_numpy()[0])

@@ -122,7 +122,8 @@ def _readings_words(
     if top != last and top in steps and size.max() > _ONE_READING * size.sum():
         value = amount(readings.values[top, node, channel], deviation)
         return phrase(noun or "reading", f"of {value} at {_moment(series, top, last)}")
-    start = len(values) - 1 - int(np.abs(values - values[-1])[::-1].argmax())
+    away = np.abs(values - values[-1])
+    start = int(np.flatnonzero(away >= 0.9 * away.max())[-1])  # where the change set in
     before, now = (amount(values[place], deviation) for place in (start, -1))
     if abs(change := values[-1] - values[start]) > _CHANGE * deviation:
         what = ("rise" if change > 0 else "fall") + f" in {noun}" * bool(noun)

@@ -26,7 +26,7 @@
     let [low, high] = known.length ? [Math.min(...known), Math.max(...known)] : [0, 1];
     const room = 0.1 * (high - low) || 1;
     [low, high] = [low - room, high + room];
-    const ticks = roundTicks(low, high, height / 50);
+    const ticks = roundTicks(low, high, height / 36);
     const labels = ticks.map((tick) => tick.toLocaleString("en", { maximumSignificantDigits: 8 }));
     const left = 10 + 7 * Math.max(...labels.map((text) => text.length), 1);
     const x = (step) => left + ((step - steps[0] + 0.5) / (steps.at(-1) - steps[0] + 1)) * (width - left);
@@ -105,7 +105,7 @@
     byId("error").textContent =
       node.error === null
         ? `${name} has no readings in the test period.`
-        : `The mean error is ${node.error} for ${name}, and ${data.meanError} for all nodes.`;
+        : `Over all steps, the mean error is ${node.error} for ${name}, and ${data.meanError} for all nodes.`;
   }
 
   function showAccount(account) {
