@@ -13,6 +13,7 @@ import torch
 from lightning.pytorch.callbacks import EarlyStopping
 from torch.utils.flop_counter import FlopCounterMode
 
+import chronolens
 from benchmarks.bench import stopwatch
 from benchmarks.markdown import print_table
 from benchmarks.steps import Stepper, seconds
@@ -34,21 +35,20 @@ def peer(device: torch.device) -> None:
 
 
 def learning(device: torch.device) -> None:
-    """The time to a validation AP, with the confounder stage and without its cache."""
-    run, now = Stepper(["data=uci"], torch.device("cpu")), stopwatch(device)
+    """The time to a validation AP, with the stages and without their cache."""
+    (task, data), now = chronolens.build("data=uci"), stopwatch(device)
     stop = EarlyStopping("val/ap", mode="max", stopping_threshold=TARGET_AP, patience=20)
     options = {"accelerator": device.type, "devices": 1, "enable_progress_bar": False}
-    trainer = build_trainer(
-        run.plan.config["trainer"] | options, val_check_interval=50, callbacks=[stop]
-    )
+    trainer = build_trainer(options, [stop], val_check_interval=50, max_epochs=3)
     start = now()
-    run.model.confounders.load_state_dict(run.plan.stages["confounders"](run.data))
-    staged = now()
-    trainer.fit(run.plan.task(run.model), run.data)
+    for name, stage in task.pending_stages.items():
+        task.model.get_submodule(name).load_state_dict(stage(data))
+    staged, task.pending_stages = now(), {}
+    trainer.fit(task, data)
     reached = trainer.callback_metrics["val/ap"]
     print(
         f"\nsig_plus reaches a validation AP of {reached:.4f} after {now() - start:.1f} s: "
-        f"{staged - start:.1f} s for the confounders, then {trainer.global_step} steps."
+        f"{staged - start:.1f} s for the stages, then {trainer.global_step} steps."
     )
 
 

@@ -66,8 +66,10 @@ def test_the_run_holds_the_losses_and_all_of_metrics_json(folder):
     for key in ("val/ap", "train/loss", "train/loss_iid", "train/loss_structural"):
         assert run.series(key) == pytest.approx(curves[key].tolist())
     for name in ("self", "recent", "random"):
-        expected = [metrics[f"explain/{name}/fidelity@{x:.1f}"] for x in run.series("curve/at")]
-        assert len(expected) == 5 and run.series(f"curve/fidelity/{name}") == expected
+        key = f"curve/fidelity/{name}"
+        points = {row["curve/at"]: row[key] for row in run.history if key in row}
+        assert len(points) == 5
+        assert points == {x: metrics[f"explain/{name}/fidelity@{x:.1f}"] for x in points}
 
 
 def test_the_run_holds_pictures_the_report_and_a_model_that_loads(folder, tmp_path):

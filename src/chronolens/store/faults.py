@@ -27,8 +27,8 @@ def plain_faults(go_on: str = "try again") -> Iterator[None]:
     except OSError as error:
         if error.errno not in _CANNOT_WRITE:
             raise
-        file = error.filename or "a file"
-        raise RunFolderError(f"Cannot write {file}: {error.strerror}. {remedy}") from None
+        file, verb = error.filename or "a file", "use" if error.errno == errno.EACCES else "write"
+        raise RunFolderError(f"Cannot {verb} {file}: {error.strerror}. {remedy}") from None
     except (MemoryError, RuntimeError) as error:
         is_memory = isinstance(error, MemoryError | torch.OutOfMemoryError)
         if not (is_memory or "DefaultCPUAllocator" in str(error)):
@@ -51,7 +51,7 @@ def within_memory(copies: int) -> Iterator[None]:
                 f"this machine has {limit / 1e9:,.0f}, so {_SMALLER}"
             )
 
-    with nn.modules.module.register_module_parameter_registration_hook(count):
+    with plain_faults(), nn.modules.module.register_module_parameter_registration_hook(count):
         yield
 
 

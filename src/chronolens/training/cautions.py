@@ -34,6 +34,7 @@ _OF_ANY_RUN = (
         when=lambda o: o.get("trainer.overfit_batches"),
     ),
     NoEffect("hydra.sweep.* hydra.sweeper.*", "this is one run", when=lambda o: not o["in_sweep"]),
+    NoEffect("trainer.limit_predict_batches", "a run tests, and never calls Trainer.predict"),
     NoEffect("hydra.sweeper.max_batch_size", "a sweep's jobs are launched together"),
 )
 

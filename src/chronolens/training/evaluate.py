@@ -45,10 +45,11 @@ def _evaluate(source: RunFolder, overrides: Sequence[str], folder: RunFolder) ->
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise RunFolderError(f"{path} is not empty: choose a new folder")
     config = saved_config(source)
+    trained_under = dict(config["protocol"])
+    config = overridden(config, overrides)
     check_saved(config, source.path)
     spec, model = saved_model(source, config)
-    trained_under = dict(config["protocol"])
-    plan = Plan.of(overridden(config, overrides))
+    plan = Plan.of(config)
     trainers = Trainers.of(without(config["trainer"], *_OF_TRAINING))
     chosen_loggers = Loggers.of(config["logger"])
     warn_of_options(plan, [override.key_or_group for override in parsed(overrides)], learns=True)

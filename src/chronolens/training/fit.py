@@ -14,6 +14,7 @@ from lightning.pytorch.loggers import Logger
 from lightning.pytorch.loggers.logger import DummyLogger
 from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
 
+from chronolens import errors
 from chronolens.callbacks.checkpoints import STOP_SIGNALS, Checkpoints, Monitor
 from chronolens.callbacks.curves import Curves
 from chronolens.callbacks.explain import Explain
@@ -135,7 +136,8 @@ def _spawned_error(error: Any, number: int) -> BaseException:
     """torch passes on only a spawned process's exit code, or the text of its traceback."""
     if isinstance(error, ProcessRaisedException):
         _, is_ours, rest = str(error).rpartition("\nchronolens.errors.")
-        return ChronolensError(rest.partition(": ")[2].strip()) if is_ours else error
+        kind, _, message = rest.strip().partition(": ")
+        return getattr(errors, kind, ChronolensError)(message) if is_ours else error
     if number or error.exit_code - 128 in STOP_SIGNALS:
         return Interrupted(number or error.exit_code - 128)
     if error.signal_name:
