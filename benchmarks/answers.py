@@ -4,6 +4,7 @@
     python -m benchmarks.answers surprises [--model tally]  finding 1% of replaced destinations
     python -m benchmarks.answers recommend [--model tally]  all of UCI's nodes, in bulk
     python -m benchmarks.answers outlook                    a generated graph of 100,000 nodes
+    python -m benchmarks.answers search                     the outlook beside scoring every pair
     python -m benchmarks.answers new_day [--events N]       1,000 rows onto 10 million
 
 The real data is read from CHRONOLENS_DATA. Caches start empty.
@@ -128,6 +129,22 @@ def outlook(args: argparse.Namespace) -> None:
     print_table(["First call", "Second call"], [[f"{s:.1f} s" for s in seconds]])
 
 
+def search(args: argparse.Namespace) -> None:
+    """How much of the true top 100 the outlook finds, by the chances of all of UCI's pairs."""
+    table, rows = real("uci"), []
+    run, nodes = trained(table, "edgebank"), np.union1d(table["src"], table["dst"])
+    pairs = pd.MultiIndex.from_product([nodes, nodes], names=["src", "dst"]).to_frame(index=False)
+    pairs = run.predict(pairs.query("src != dst"), horizon=WEEK)
+    pairs = pairs.set_index(["src", "dst"])["chance"]
+    met = pairs.index.isin(
+        [*zip(table.src, table.dst, strict=True), *zip(table.dst, table.src, strict=True)]
+    )
+    for new_only, among in ((False, pairs), (True, pairs[~met])):
+        found = run.outlook(WEEK, new_only=new_only).set_index(["src", "dst"]).index
+        rows.append([new_only, among.nlargest(100).index.isin(found).sum()])
+    print_table(["new_only", "Found of 100"], rows)
+
+
 def new_day(args: argparse.Namespace) -> None:
     """The model's weights do not matter here, so it learns from the first rows alone."""
     events = args.events or 10_000_000
@@ -150,7 +167,9 @@ def new_day(args: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (chances, surprises, recommend, outlook, new_day)}
+    parts = {
+        part.__name__: part for part in (chances, surprises, recommend, outlook, search, new_day)
+    }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

@@ -100,7 +100,7 @@ def test_a_weighted_sample_stands_for_every_pair_once(bipartite):
 
 
 def test_the_chances_of_poisson_pairs_are_near_the_true_ones(monkeypatch):
-    monkeypatch.setattr(network, "MIN_STEPS", 300)
+    monkeypatch.setattr(network, "CUT_OFFS", 32)
     rng = np.random.default_rng(0)
     src, dst = np.divmod(rng.permutation(100 * 100)[:300], 100)
     weekly = np.repeat([0.1, 0.5, 2], 100)

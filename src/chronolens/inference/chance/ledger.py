@@ -60,7 +60,8 @@ class Ledger:
         self.scales, self.bipartite, self.directed = scales, bipartite, directed
         self.num_nodes = int(max(src.max(), dst.max())) + 1
         self._codes, pair = np.unique(pair_codes(src, dst), return_inverse=True)
-        self.pair_of_event, every = pair, np.arange(len(time))
+        self.pair_of_event, self.num_pairs = pair, len(self._codes)
+        every = np.arange(len(time))
         self.of_pair = self._grouped(pair, every)
         self.previous = _previous(self.of_pair)  # the ordered pair's event before each, or -1
 

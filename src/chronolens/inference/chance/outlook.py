@@ -3,22 +3,28 @@
 import numpy as np
 
 from chronolens.data.pairs import pair_codes
+from chronolens.errors import require
 from chronolens.inference.chance.model import CHUNK, Hazard
 from chronolens.inference.chance.moment import Moment
 from chronolens.inference.pace import Pace
 
-MET_PAIRS = 300_000  # the latest to have met
-BUSIEST = 128  # every pair of this many sources and destinations
+MAX_LINES = 1_000_000
+MET_PAIRS = 10_000  # the best by each of a few decayed counts
+DECAYS = (0.25, 2, 16)  # in horizons
+BUSIEST = 4096  # the nth busiest source is paired with an nth of this many busy destinations
 WALKERS = 2000  # the busiest sources, whose walks are followed
-WALK_ENDS = 30_000  # the best of those by activity and number of walks
+WALK_ENDS = 20_000  # the best of those by activity and number of walks
 
 
 def likeliest(
     hazard: Hazard, time: float, k: int, new_only: bool, pace: Pace
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Sources, destinations and chances, likeliest first. Without direction, a pair comes once."""
+    require(k <= MAX_LINES, f"An outlook has at most {MAX_LINES:,} lines, not {k:,}")
     moment = Moment(hazard.ledger, time)
-    src, dst = _candidates(moment, k, new_only)
+    src, dst = _unmet(moment, k)
+    if not new_only:
+        src, dst = np.hstack([(src, dst), _met(moment, hazard.horizon, k)])
     if not hazard.ledger.directed:
         src, dst = np.minimum(src, dst), np.maximum(src, dst)
     codes = np.unique(pair_codes(src, dst))
@@ -31,20 +37,32 @@ def likeliest(
     return src[best], dst[best], chance[best]
 
 
-def _candidates(moment: Moment, k: int, new_only: bool) -> tuple[np.ndarray, np.ndarray]:
+def _met(moment: Moment, horizon: float, k: int) -> np.ndarray:
+    """[2, N], with repeats."""
+    ledger, (src, dst, _) = moment.ledger, moment.met
+    event = ledger.occasions[: ledger.occasions.searchsorted(moment.count)]
+    age = (ledger.time[moment.count - 1] - ledger.time[event]) / max(horizon, ledger.scales.day)
+    forth, back, best = ledger.pair(src, dst) + 1, ledger.pair(dst, src) + 1, []
+    for decay in DECAYS:
+        weight = np.exp(-np.minimum(age / decay, 600))  # never 0
+        count = np.bincount(ledger.pair_of_event[event] + 1, weight, ledger.num_pairs + 1)
+        best.append(_best(count[forth] + count[back] / 2, max(MET_PAIRS, 4 * k)))
+    return np.stack([src, dst])[:, np.concatenate(best)]
+
+
+def _unmet(moment: Moment, k: int) -> tuple[np.ndarray, np.ndarray]:
     ledger = moment.ledger
     src, dst = np.concatenate([_of_busy_nodes(moment, k), _at_walks_ends(moment, k)], axis=1)
-    met_src, met_dst, last = moment.met
+    met_src, met_dst, _ = moment.met
     wanted = (src != dst) | (met_src == met_dst).any()
     wanted &= ledger.last_meeting(src, dst, moment.count) < 0
-    latest = _best(last + 1, 0 if new_only else max(MET_PAIRS, 4 * k))
-    return np.append(src[wanted], met_src[latest]), np.append(dst[wanted], met_dst[latest])
+    return src[wanted], dst[wanted]
 
 
 def _of_busy_nodes(moment: Moment, k: int) -> np.ndarray:
-    """[2, N]. The busiest node is paired with many others, and the nth with an nth of them."""
+    """[2, N]"""
     as_src, as_dst = moment.activity
-    budget = max(BUSIEST**2, 4 * k) // 2
+    budget = max(BUSIEST, 4 * k)
     src, dst = _best(as_src, budget), _best(as_dst, budget)
     partners = np.minimum(budget // np.arange(1, len(src) + 1), len(dst))
     place = np.arange(partners.sum()) - np.repeat(partners.cumsum() - partners, partners)

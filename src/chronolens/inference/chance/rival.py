@@ -29,8 +29,7 @@ class Counted:
         once = ledger.occasions[ledger.occasions < len(every)]
         for event, decay in product((every, once), DECAYS):
             weight = np.exp((ledger.time[event] - self.moment.time) / (decay * self.horizon))
-            size = max(forth.max(), back.max()) + 1
-            count = np.bincount(ledger.pair_of_event[event] + 1, weight, size)
+            count = np.bincount(ledger.pair_of_event[event] + 1, weight, ledger.num_pairs + 1)
             counts += [count[forth], count[forth] + count[back]]
         return np.array(counts, np.float32)
 
