@@ -1,4 +1,14 @@
-"""Read the files that people have into event tables and queries."""
+"""Read the files that people have into events, readings and queries.
+
+Events      `reader` has the steps, and `event_file`, `named*` and `tgb` the layouts. They use
+            `columns`, `scan`, `features` and `node_file`.
+Signals     `signal_file` joins `readings_file` and `graph_file`.
+For a run   `later_events`, `queries` and `forecast_queries` take an `input_file`.
+All         `keys` has the shared options, and `checks` judges what was read.
+
+A constructor's defaults are the first release's reading, since its saved runs read their data
+again and compare the hash. A better default belongs in `conf/data/`.
+"""
 
 from chronolens.data.readers.event_file import DyglibFile, EventFile, JodieFile
 from chronolens.data.readers.in_memory import is_in_memory, save_input

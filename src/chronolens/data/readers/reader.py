@@ -113,8 +113,6 @@ class Reader(TableKeys, ABC):
         integer_ids = (is_numeric(columns["src"]), is_numeric(columns["dst"]))
         nodes = NodeMap.empty(self._is_bipartite(columns), integer_ids, ids.spelling)
         ends = scan.number_nodes(table, roles, columns, nodes, ids, timeline.order)
-        if not ends.numbers.size:
-            raise DataError(f"{table.name} has no row with an id at both ends")
         values, features = self._encode(table, encoder, timeline.order)
         node_table, warnings = self._node_table(ends.nodes)
         schema = Schema(

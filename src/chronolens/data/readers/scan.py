@@ -16,6 +16,7 @@ from chronolens.data.readers.features import FeatureEncoder
 from chronolens.data.readers.keys import AROUND_LISTED_IDS, IdOptions
 from chronolens.data.schema import Schema
 from chronolens.data.spelling import CodedIds, positions_in
+from chronolens.errors import DataError
 from chronolens.io import cells as cell
 from chronolens.io.cells import Cells, quoted
 from chronolens.io.clock import Clock
@@ -95,6 +96,8 @@ def number_nodes(
     origin, notes = None, []
     if ids.id_separator:
         texts, origin = _each_pair([text.take(np.arange(len(text))[order]) for text in texts], ids)
+        if not len(origin):
+            raise DataError(f"{table.name} has no row with an id at both ends")
         order = slice(None)
         notes.append(("Lists of ids", f"split at {quoted(ids.id_separator)}, an event for each"))
     # A run that was fitted without unescaping may have ids that begin with an apostrophe.
