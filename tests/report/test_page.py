@@ -51,7 +51,8 @@ def visit(browser):
 
 @pytest.fixture(scope="module")
 def run(trained, messages):
-    return trained(*on(messages, "explainer=[self,pbone]", "trainer.max_epochs=2"))
+    options = "explainer=[self,pbone]", "trainer.max_epochs=2", "report.examples=4"
+    return trained(*on(messages, *options))
 
 
 @pytest.fixture(scope="module")
@@ -169,7 +170,7 @@ def test_hostile_names_stay_text(visit, run, tmp_path):
 
 
 def test_it_is_whole_without_scripts_and_fits_a_phone(visit, run):
-    assert visit(run, java_script_enabled=False).locator(CARD).count() == 2 * 8
+    assert visit(run, java_script_enabled=False).locator(CARD).count() == 2 * 4
     phone = visit(run, viewport={"width": 390, "height": 700}, color_scheme="dark")
     assert phone.evaluate("document.documentElement.scrollWidth") == 390
     for end in phone.locator(f"{CARD} .end:visible").all():
@@ -195,7 +196,7 @@ def test_the_search_gives_what_the_run_recommends_and_why(visit, answered):
     for name in (*HOSTILE[:2], "7", "Zoë"):
         page.fill("#search input", name.upper().replace("Ë", "E"))
         best = saved.recommend(name, k=5)
-        assert page.locator(".found bdi").all_text_contents() == [name, *best["dst"]]
+        assert page.locator(".found :is(h3, b) bdi").all_text_contents() == [name, *best["dst"]]
         why = saved.explain(best[["src", "dst"]], "pbone")
         texts = [why.to_text(query, verb="wrote to") for query in range(5)]
         assert page.locator(".found .why").all_text_contents() == texts

@@ -17,8 +17,8 @@ from chronolens.explain.plots.sides import Sides
 from chronolens.report.charts import Axis
 from chronolens.report.columns import columns_by_row
 from chronolens.report.selection import in_words, outcomes, showcase
+from chronolens.report.settings import ReportSettings
 
-NUM_SCENES, NUM_PICTURES = 8, 4  # matplotlib takes far longer over a picture than a scene needs
 #: All cards together list about this many events at most, which keeps the page small.
 MAX_EVENTS = 1600
 _NODES_SHOWN, _LAST_KEPT = 10, 5
@@ -63,15 +63,18 @@ class Card:
     picture: str | None = None  # a PNG in base 64
 
 
-def cards(findings: Findings, table: EventTable | None, verb: str) -> dict[str, list[Card]]:
+def cards(
+    findings: Findings, table: EventTable | None, settings: ReportSettings
+) -> dict[str, list[Card]]:
     """By explainer: the same predictions for each, and the controls only if there is no other."""
     found = findings.explanations
     names = [name for name in found if name not in EVENT_CONTROLS] or list(found)[:1]
-    if not names:
+    if not names or not settings.examples:
         return {}
-    first = found[names[0]]
-    numbers = showcase(first, NUM_PICTURES if _is_relevance(first) else NUM_SCENES)
-    most = max(MAX_EVENTS // (len(names) * NUM_SCENES), 4 * _LAST_KEPT)
+    first, count, verb = found[names[0]], settings.examples, settings.verb
+    # matplotlib takes far longer over a picture than a scene needs
+    numbers = showcase(first, -(-count // 2) if _is_relevance(first) else count)
+    most = max(MAX_EVENTS // (len(names) * count), 4 * _LAST_KEPT)
     return {name: _cards(found[name], numbers, table, verb, most) for name in names}
 
 

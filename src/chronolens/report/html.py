@@ -76,7 +76,7 @@ def write_report(
         margin_axis=Axis.over([0, *ends], 6, 154),
         training=training_charts(curves),
         forecasts=forecasts,
-        cards={} if forecasts else cards(findings, table, settings.verb),
+        cards={} if forecasts else cards(findings, table, settings),
     )
     if answers is not None and _SEARCH_MARK in page:
         search = Search.of(answers, MAX_BYTES - len(page.encode(errors="backslashreplace")))
@@ -111,6 +111,7 @@ def _environment() -> Environment:
         "figure": words.figure,
         "whole": lambda value: f"{value:,.0f}",
         "text": _text,
+        "prose": _prose,
         "points": _points,
         "in_script": in_script,
     }
@@ -127,6 +128,11 @@ def _environment() -> Environment:
 
 def _text(value: object, length: int = 200) -> str:
     return "" if value is None or value is pd.NA else scene.shortened(value, length)
+
+
+def _prose(value: object) -> str:
+    """A number after a name in Hebrew or Arabic would otherwise be drawn before it."""
+    return re.sub(r"(?<=[\u0590-\u08ff])(?=\W+\d)", "\u200e", _text(value, 1200))
 
 
 def _points(points: Iterable[complex]) -> str:

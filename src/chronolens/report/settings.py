@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from chronolens.errors import require
 
-MAX_NODES = 100_000
+MAX_NODES, MAX_EXAMPLES = 100_000, 24
 LEAST_SECONDS = 4.0  # fitting the chances takes two or three, however short the run
 
 
@@ -16,6 +16,7 @@ class ReportSettings:
     seconds: float | None = None
     nodes: int = 2000
     horizon: str | float | None = None
+    examples: int = 8
     verb: str = "linked to"
     upload_answers: bool = False
 
@@ -35,6 +36,10 @@ class ReportSettings:
         require(
             self.horizon is None or type(self.horizon) in (str, int, float),
             "report.horizon must be a length of time, such as 30d",
+        )
+        require(
+            type(self.examples) is int and 0 <= self.examples <= MAX_EXAMPLES,
+            f"report.examples must be a whole number from 0 to {MAX_EXAMPLES}",
         )
         require(
             isinstance(self.verb, str) and 0 < len(self.verb) <= 40,

@@ -12,7 +12,7 @@ from chronolens.report.selection import in_words, showcase
 from chronolens.report.verdict import Verdict
 
 WIDTH = 80
-_MARKS = {"better": "", "worse": "WORSE", "unclear": "unclear", "same": "same", None: ""}
+_MARKS = {"better": "better", "worse": "WORSE", "unclear": "unclear", "same": "same", None: ""}
 _RANKS = ("rank/mrr", "rank/hits@10", "rank/first_time/mrr", "rank/first_time/hits@10")
 _MEASURES = (
     ("fall@5", "flipped@5", "first_time/fall@5", "precision"),

@@ -73,10 +73,12 @@ function offerSearch(search, sources) {
 
   function line(source, [destination, score, isFirstTime, reasons]) {
     // A tab stands for the source, and a line feed for the destination.
-    const why = reasons.replace(/[\t\n]/g, (mark) => (mark === "\t" ? source : destination));
+    const why = reasons.split(/([\t\n])/).map((part, place) =>
+      place % 2 ? make("bdi", "", part === "\t" ? source : destination) : part,
+    );
     const what = make("span", "what", make("b", "", make("bdi", "", destination)), " ");
     if (isFirstTime) what.append(make("span", "tag", "first time"));
-    what.append(make("span", "why", why));
+    what.append(make("span", "why", ...why));
     const written = (score < 0 ? "−" : "+") + Math.abs(score).toFixed(2);
     return make("li", "", what, make("span", "amount", "score ", make("b", "", written)));
   }
