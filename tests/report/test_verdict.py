@@ -47,7 +47,7 @@ def figures(key, test, rule, low, high, lead=None):
             "2.00 against 2.10, a difference of -0.10 (95% interval -0.30 to +0.10).",
         ),
         ({"test/regret": 2.0, "control/regret": 3.0}, "No simple rule", "against 3.00 for c."),
-        ({"test/ap": float("nan")}, "No simple rule", "precision is –."),
+        ({"test/ap": float("nan")}, "No simple rule", "precision is nan."),
         ({}, "There is no verdict", "no test figure."),
     ],
 )

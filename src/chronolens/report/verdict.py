@@ -6,7 +6,6 @@ from typing import Self
 
 from chronolens.metrics import higher_is_better
 from chronolens.report.scores import Metrics, Score, Standing, scores
-from chronolens.report.words import number
 
 #: The figures that can decide, the preferred one first, and what each measures.
 _DECIDING = {
@@ -32,7 +31,7 @@ class Verdict:
         digits, name = _digits(score), score.name[0].lower() + score.name[1:]
 
         def written(value: float | None, sign: str = "") -> str:
-            return number(value, sign, digits).replace("−", "-")  # for any terminal's encoding
+            return "unknown" if value is None else f"{value:{sign},.{digits}f}"
 
         if score.lead is None or score.standing is None:
             beside = f", against {written(score.control)} for {control}"

@@ -100,4 +100,7 @@ def _answers(outcome: Outcome) -> Answers | None:
     run._data = data  # which it would read again
     seconds = settings.seconds_after(outcome.seconds)
     say("Gathering the report's answers")
-    return brief(run, settings, seconds - (monotonic() - start))
+    answers = brief(run, settings, seconds - (monotonic() - start))
+    if settings.horizon is not None and answers.outlook is None:
+        say(f"Warning: report.horizon gave no outlook. {answers.gaps['outlook']}", error=True)
+    return answers
