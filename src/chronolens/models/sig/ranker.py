@@ -16,6 +16,7 @@ from chronolens.models.sig.model import SIG
 from chronolens.models.tally import Tally
 
 RAMP = 0.5  # logits above the shortlist's edge, over which SIG's say grows from none to all
+KNOTS, KNOT_GAP, LEAST_SLOPE = 3, 2.5, 0.03
 
 
 class FittedTally(Tally):
@@ -35,12 +36,17 @@ class Confidence(nn.Module):
 
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
-        self.slope = MLP(inputs, width, 1)
+        self.slopes = MLP(inputs, width, KNOTS)
 
     def forward(self, logit: Tensor, source: Tensor) -> Tensor:
-        """`logit` is [B, K], and `source` holds Tally's B profiles."""
-        slope = 0.02 + 0.98 * (2 * self.slope(source - 0.5).float() + 2).sigmoid()
-        return torch.where(logit > 0, logit * slope, logit)
+        """`logit` is [B, K], and `source` holds Tally's B profiles. The map is linear between
+        knots, with slopes that the source decides."""
+        slopes = LEAST_SLOPE + (3 * self.slopes(source - 0.5).float() + 2).sigmoid()
+        shrunk = logit.clamp(max=0)
+        for knot in range(KNOTS):
+            part = (logit - knot * KNOT_GAP).clamp(0, KNOT_GAP if knot + 1 < KNOTS else None)
+            shrunk = shrunk.addcmul(part, slopes[:, knot, None])
+        return shrunk
 
 
 class RankingSIG(SIG):

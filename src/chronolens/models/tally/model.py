@@ -124,7 +124,7 @@ class Tally(LinkModel):
 
     @property
     def loss_weights(self) -> dict[str, float]:
-        return {"first_time": 0.5}
+        return {"first_time": 0.5, "level": 0.1}
 
     def compile(self, *args: Any, **options: Any) -> None:
         self.network.compile(*args, **options | {"dynamic": True})

@@ -79,17 +79,20 @@ def ranking_terms(model: Any, batch: LinkBatch, pool: Tensor, num_nodes: int) ->
         with torch.no_grad():
             field = Field.of(model.tally, batch, pool, num_nodes)
         return _correction_terms(model, field, batch)
-    return _tally_terms(Field.of(model, batch, pool, num_nodes), batch)
+    return _tally_terms(Field.of(model, batch, pool, num_nodes), batch, len(pool))
 
 
-def _tally_terms(field: Field, batch: LinkBatch) -> dict[str, Tensor]:
-    """`link` sets the level, at which a logit of 0 means as likely as a random destination."""
+def _tally_terms(field: Field, batch: LinkBatch, num_destinations: int) -> dict[str, Tensor]:
+    """A softmax leaves each source's level free. `level` and `link` both set it where a logit of 0
+    means as likely as a random destination."""
     score = _at(field.logit, field.rivals) + field.log_weight
     has_met = torch.zeros_like(field.logit, dtype=torch.bool).index_fill(0, field.evidence.met, 1)
     has_met = has_met[field.rivals]
     among_unmet = score.masked_fill(has_met, -torch.inf).logsumexp(1) - score[:, 0]
+    total = score.logsumexp(1)
     return {
-        "rank": (score.logsumexp(1) - score[:, 0]).mean(),
+        "rank": (total - score[:, 0]).mean(),
+        "level": (total - math.log(num_destinations)).square().mean(),
         "first_time": (among_unmet * ~has_met[:, 0]).mean(),
         "link": _link_risk(_at(field.logit, field.labelled), batch.labels),
     }
