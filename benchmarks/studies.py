@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 DATA = Path(os.environ.get("CHRONOLENS_DATA", "."))
+RANKERS = ("tally", "sig_plus")
+RANKED = ("wikipedia", "uci", "enron", "bitcoinalpha", "icews14", "mathoverflow")
+PUBLISHED_AP = ("uci", "wikipedia", "enron", "USLegis")
 SHIFTS = (0.4, 0.6, 0.8)
 ABLATIONS = ("iid", "temporal", "structural", "confounders")
 PROTOCOLS = ("default", "dyglib", "sig_paper")
@@ -30,20 +33,33 @@ def _shifted(*shares: float) -> dict[str, list[str]]:
     return {f"shift{share}": [f"data.shift={share}", *quick] for share in shares}
 
 
+def data_options() -> dict[str, list[str]]:
+    bitcoin = DATA / "samples" / "soc-sign-bitcoinalpha.csv.gz"
+    return {name: _dyglib(name) for name in ("uci", "wikipedia", "enron", "USLegis")} | {
+        "bitcoinalpha": ["data=events", f"data.path={bitcoin}", "data.time=3"],
+        "icews14": ["data=events", f"data.path={DATA / 'icews14' / 'events.csv.gz'}"],
+        "mathoverflow": ["data=mathoverflow"],
+    }
+
+
 def studies() -> dict[str, Study]:
     """By name, most important first."""
-    bitcoin = DATA / "samples" / "soc-sign-bitcoinalpha.csv.gz"
-    sets = {name: _dyglib(name) for name in ("uci", "wikipedia", "enron", "USLegis")} | {
-        "mathoverflow": ["data=mathoverflow"],
-        "bitcoinalpha": ["data=events", f"data.path={bitcoin}", "data.time=3"],
-    }
-    uci, explained = [*sets["uci"], "protocol=dyglib"], "explainer=[self,pbone]"
-    found = {
-        f"{name}/sig_plus": Study(
-            [*data, "protocol=dyglib", explained], _shifted(*SHIFTS) if name == "uci" else {}
-        )
-        for name, data in sets.items()
-    }
+    sets, found = data_options(), {}
+    little_ap = ["protocol.mrr_queries=0", "protocol.sample_above=2000"]
+    for model in RANKERS:
+        for name in RANKED:
+            options = [*sets[name], f"model={model}", "protocol=tgb", "explainer=none", *little_ap]
+            found[f"rank/{name}/{model}"] = Study(options)
+    for variant, options in (("sig_plus", []), ("random_only", ["negatives.historical_share=0"])):
+        for name in PUBLISHED_AP:
+            quick = ["explainer=none", "protocol.mrr_queries=0", "protocol.rank_queries=0"]
+            found[f"ap/{name}/{variant}"] = Study(
+                [*sets[name], "protocol=dyglib", *quick, *options]
+            )
+    for model in RANKERS:
+        found[f"planted/{model}"] = Study(["data=planted", f"model={model}"])
+        found[f"noise/{model}"] = Study(["data=noise", f"model={model}", "explainer=none"])
+    uci = [*sets["uci"], "protocol=dyglib"]
     for model in RIVALS:
         later = _shifted(*SHIFTS)
         if model in ("tgn", "tgat"):
@@ -51,8 +67,6 @@ def studies() -> dict[str, Study]:
         explainer = "explainer=self" if model in ("dida", "sig") else "explainer=none"
         found[f"uci/{model}"] = Study([*uci, f"experiment=with/{model}", EPOCHS, explainer], later)
     found["collegemsg/sig"] = Study(["data=uci", "model=sig"])
-    found["planted/sig_plus"] = Study(["data=planted", f"explainer=[self,{','.join(POST_HOC)}]"])
-    found["noise/sig_plus"] = Study(["data=noise", "explainer=none"], _shifted(0.6))
     for model in ("sig_plus", "sig"):
         plain = [f"model={model}", EPOCHS, "explainer=none", "protocol.mrr_queries=0"]
         for loss in ABLATIONS:
