@@ -62,7 +62,7 @@ def _unmet(moment: Moment, k: int) -> tuple[np.ndarray, np.ndarray]:
 def _of_busy_nodes(moment: Moment, k: int) -> np.ndarray:
     """[2, N]"""
     as_src, as_dst = moment.activity
-    budget = max(BUSIEST, 4 * k)
+    budget = max(BUSIEST, k)
     src, dst = _best(as_src, budget), _best(as_dst, budget)
     partners = np.minimum(budget // np.arange(1, len(src) + 1), len(dst))
     place = np.arange(partners.sum()) - np.repeat(partners.cumsum() - partners, partners)
