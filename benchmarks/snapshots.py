@@ -1,6 +1,6 @@
-"""The tables of docs/snapshots.md.
+"""The tables of docs/snapshots.md, but for those of forecasts.
 
-python -m benchmarks.snapshots [--device cuda] [--runs DIR] [accuracy] [variants] [cost] [scale]
+python -m benchmarks.snapshots [--device cuda] [--runs DIR] [accuracy] [variants] [planted] ...
 
 Finished runs in --runs are used again. Times need a quiet machine; the ratios of `cost` do not.
 """
@@ -32,11 +32,11 @@ from chronolens.store.config import composed
 from chronolens.store.plan import Plan, build_model
 from chronolens.training.train import train
 
-SETS = ("enron", "colab", "fb", "los_loop")
+SETS = ("enron", "colab", "fb")
 EXPLAINERS = ("lrp", "grad_input", "saliency", "recent", "random")
-MEASURES = ("change@0.1", "fidelity@0.1", "aufsc", "sparsity@0.1", "stability")
+MEASURES = ("change@0.1", "fidelity@0.1", "aufsc", "sparsity@0.1", "stability", "edge_change@0.1")
 VARIANTS = {
-    "dida": (("model=dida",), SETS[:3]),
+    "dida": (("model=dida",), SETS),
     "paper": (("experiment=dgexplainer_paper",), SETS),
 }
 HYPERLINKS = {"nodes": 55_863, "edges": 858_490, "snapshots": 156, "features": 300}
@@ -71,11 +71,8 @@ def spread(values: pd.Series) -> str:
 
 
 def accuracy_row(data: str, runs: pd.DataFrame) -> list[str]:
-    if "test/mae" in runs:
-        cells = [f"MAE {spread(runs['test/mae'])}", f"{runs['control/mae'].mean():.3f}", "", ""]
-    else:
-        cells = [f"AUC {spread(runs['test/auc'])}", f"{runs['control/auc'].mean():.3f}"]
-        cells += [f"{runs[key].mean():.3f}" for key in ("test/ap", "test/new_link/auc")]
+    cells = [f"AUC {spread(runs['test/auc'])}", f"{runs['control/auc'].mean():.3f}"]
+    cells += [f"{runs[key].mean():.3f}" for key in ("test/ap", "test/new_link/auc")]
     return [data, *cells, f"{runs['seconds'].max():.0f}"]
 
 
@@ -107,11 +104,21 @@ def variants(args: argparse.Namespace) -> None:
     print_table(("Model", *ACCURACY), rows)
 
 
+def planted(args: argparse.Namespace) -> None:
+    runs = seeds(args, "gcn_gru", "planted_signal")
+    measures = ("precision", "edge_precision")
+    rows = [
+        [f"`{name}`", *(f"{runs[f'explain/{name}/{measure}'].mean():.0%}" for measure in measures)]
+        for name in EXPLAINERS
+    ]
+    print_table(("Explainer", *measures), rows)
+
+
 def cost(args: argparse.Namespace) -> None:
     """Explaining a target over predicting it, on the same receptive fields. Untrained weights cost
     what trained ones do."""
     rows = []
-    for name in args.data or SETS:
+    for name in args.data or (*SETS, "los_loop"):
         plan = Plan.of(composed(["model=gcn_gru", f"data={name}"]))
         plan.data.load()
         model = build_model(plan.config, plan.data.spec).to(args.device).eval()
@@ -196,7 +203,7 @@ def scale(args: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (accuracy, variants, cost, scale)}
+    parts = {part.__name__: part for part in (accuracy, variants, planted, cost, scale)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

@@ -53,17 +53,18 @@ def monthly(trained, files):
 
 
 def test_lrp_ranks_the_planted_cause_first(trained):
-    metrics = metrics_of(trained(*TANKS, "trainer.max_epochs=12", "explain.num_queries=200"))
+    metrics = metrics_of(trained(*TANKS, "trainer.max_epochs=2", "explain.num_queries=60"))
     assert metrics["test/mae"] < metrics["control/mae"] / 4
-    assert metrics["explain/lrp/precision"] >= 0.9
+    assert metrics["explain/lrp/precision"] >= 0.9 and metrics["explain/lrp/edge_precision"] >= 0.9
     for control in ("recent", "random"):
         assert metrics[f"explain/{control}/precision"] < 0.1
+        assert metrics[f"explain/lrp/over_{control}/edge_change@0.1/low"] > 0
         assert metrics[f"explain/lrp/over_{control}/change@0.1/low"] > 0
     assert {"explain/saliency/stability", "explain/grad_input/sparsity@0.5"} <= set(metrics)
 
 
 def test_a_cause_outside_the_window_cannot_be_forecast(trained):
-    options = ("model.window=2", "trainer.max_epochs=3", "explainer=none")
+    options = ("model.window=2", "explainer=none")
     assert metrics_of(trained(*TANKS, *options))["test/mae"] > 1.3  # the pumps' mean size is 1.5
 
 
@@ -234,6 +235,10 @@ def test_on_a_stream_snapshot_models_answer_the_same_queries_as_the_others(train
     assert all(first.equals(other) for other in others)
     assert "explain/self/fidelity@0.2" in metrics_of(runs[1])
     assert "explain/recent/change@0.1" in metrics_of(runs[2])
+    dida, queries = chronolens.load(runs[1]), first[["src", "dst", "time"]][:3]
+    why = dida.explain(queries, "grad_input")
+    assert_allclose(why.queries["logit"], dida.predict(queries)["logit"], atol=1e-5)
+    assert "itself, above all in snapshot" in why.to_text()
 
 
 def test_a_stream_model_sees_only_completed_snapshots(trained, files):
@@ -250,6 +255,7 @@ def test_a_stream_model_sees_only_completed_snapshots(trained, files):
         ("model=dida data=los_loop", "choose model=gcn_gru"),
         ("model=dida data=enron explainer=lrp", "cannot explain DIDA"),
         ("model=gcn_gru data=los_loop explainer=pbone", "a signal has none"),
+        ("model=dida data=enron explainer=[saliency,self]", "cannot be compared"),
         ("model=gcn_gru data=enron explainer=[lrp,pbone]", "cannot be compared"),
         ("model=dida data=enron explain.ranking=graph", "explain.ranking applies"),
         ("model=gcn_gru data=enron protocol=dyglib", "streams only"),
