@@ -25,6 +25,7 @@ from tests.models.plain_attention import shaken
 
 START, DAY = pd.Timestamp("2021-03-01"), 86_400
 UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": DAY, "time unit": 1, "snapshot": DAY}
+COUNT = r"(once|twice|\d[\d,]* times)"
 LENGTH = rf"([\d,.]+) ({'|'.join(UNITS)})s?"
 NAME = r"[a-z]\d+"
 
@@ -80,7 +81,7 @@ def count_of(words):
 
 
 def check_names(words, nodes):
-    named, more = re.findall(NAME, words), re.search(r"(\d+) more", words)
+    named, more = re.findall(NAME, words), re.search(r"(\d+) others", words)
     assert set(named) <= nodes and len(named) + int(more[1] if more else 0) == len(nodes)
 
 
@@ -94,9 +95,7 @@ def check(reason, src, dst, past, shared):
         within = past[past["age"] <= length_after("in the last {}", sentence)[0]]
     if reason.kind == "meetings":
         assert set(own.index) == set(partners(within, src).loc[lambda p: p == dst].index)
-        told = re.findall(
-            rf"({NAME}) (linked to|and) ({NAME}) (?:met )?(once|twice|[\d,]+ times)", sentence
-        )
+        told = re.findall(rf"({NAME}) (linked to|and) ({NAME}),? (?:met )?{COUNT}", sentence)
         assert sum(count_of(count) for *_, count in told) == len(own)
         for u, verb, v, count in told:
             assert verb == "and" or count_of(count) == ((own["src"] == u) & (own["dst"] == v)).sum()
@@ -121,10 +120,15 @@ def check(reason, src, dst, past, shared):
                 age, unit = length_after("quiet for {}", sentence)
                 assert age <= past["age"][last] < age + unit
             return
-        left_out = set(of_node) & (shared | {other})
-        check_names(sentence.partition("other than")[2].partition(" in the")[0], left_out)
-        assert set(own.index) == set(of_node.index[~of_node.isin(left_out)])
-        assert count_of(sentence.partition(" had ")[2]) == len(own)
+        others = of_node[~of_node.isin(shared | {other})]
+        if len(own) > 1:  # a single event is told without a window
+            assert set(own.index) == set(others.index)
+        pattern = rf"(.+) (linked to|dealt with) (.+?),? {COUNT}"
+        first, deed, second, count = re.match(pattern, sentence).groups()
+        is_first = first == node
+        assert node in (first, second) and count_of(count) == len(own)
+        check_names(second if is_first else first, set(others[own.index]))
+        assert deed == "dealt with" or (own["src" if is_first else "dst"] == node).all()
 
 
 def first_second():
@@ -180,7 +184,7 @@ def test_numbers_are_named_as_nodes_and_a_sentence_opens_with_a_capital():
     links = as_links(np.array([0, 0]), np.array([1, 1]), np.array([4.0, 0.0]))
     assert Reasons(EdgeBank(None), past, links).texts(verb="paid") == [
         "Node 7 paid node 8 twice and node 8 paid node 7 once in the last 4 time units, most "
-        "recently 2 time units ago. Deleting any other kind of evidence leaves the score as it is.",
+        "recently 2 time units ago. No other evidence weighs a tenth as much.",
         "The model does not expect a link from node 7 to node 8. Node 7 has no earlier event. "
         "Node 8 has no earlier event.",
     ]
@@ -191,6 +195,7 @@ def test_numbers_are_named_as_nodes_and_a_sentence_opens_with_a_capital():
     [
         (Clock("datetime", 0, True), 7199, "2 hours", "119 minutes"),
         (Clock("datetime", 0, True), 10.2 * DAY, "11 days", "10 days"),
+        (Clock("datetime", 0, True), 900 * DAY, "3 years", "2 years"),
         (Clock("datetime", 0, True), 0.25, "1 second", "0.25 seconds"),
         (Clock("integer", 0), 1, "1 time unit", "1 time unit"),
         (Clock("integer", 0), 12_345, "13,000 time units", "12,345 time units"),
@@ -201,6 +206,12 @@ def test_a_window_is_rounded_up_and_an_age_down(clock, age, window, ago):
     ages = Ages(clock)
     assert ages.window(float(ages.covering(np.array([float(age)]))[0])) == window
     assert ages.ago(age) == ago
+
+
+def test_a_horizon_is_told_exactly():
+    ages = Ages(Clock("datetime", 0, True))
+    assert [ages.exactly(days * DAY) for days in (7, 2.5)] == ["7 days", "60 hours"]
+    assert Ages(Clock("integer", 0)).exactly(12_345) == "12,345 time units"
 
 
 def test_a_date_is_in_the_files_time_zone():

@@ -144,24 +144,29 @@ def test_the_outlook_is_the_top_of_all_pairs(run, new_only):
 
 
 def test_every_count_in_a_reason_is_in_the_file(run):
-    outlook = pd.concat([run.outlook("7d", k=150), run.outlook("7d", k=20, new_only=True)])
+    outlook = pd.concat(
+        run.outlook("7d", k=k, new_only=new_only, verb="wrote to")
+        for k, new_only in ((150, False), (20, True))
+    )
     age = pd.Timestamp(outlook["time"].iloc[0]) - TABLE["sent_at"]
     sender, recipient = TABLE["sender"].to_numpy(), TABLE["recipient"].to_numpy()
     met, shared = set(map(frozenset, zip(sender, recipient, strict=True))), 0
-    for reason in outlook["reasons"].str.split("; ").explode():
-        if named := re.fullmatch(r"(\w+) and (\w+) both dealt with (\w+)", reason):
+    reasons = outlook["reasons"].str.removesuffix(".").str.split(". ", regex=False)
+    for line in outlook.assign(reason=reasons).explode("reason").itertuples():
+        if named := re.fullmatch(r"(\w+) and (\w+) both dealt with (\w+)", line.reason):
             assert {frozenset(named.group(1, 3)), frozenset(named.group(2, 3))} <= met
             shared += 1
             continue
-        pattern = r"(\d+) events?(?: from (\w+))?(?: to (\w+))? in (all|the last 28 d)"
-        count, src, dst, period, number, unit = re.fullmatch(
-            pattern + r"(?:, (?:the latest )?([\d.]+) (\w+) ago)?", reason
+        pattern = r"(\w+) wrote to (\w+),? (once|twice|\d+)(?: times)? in (all|the last 28 days)"
+        src, dst, count, period, number, unit = re.fullmatch(
+            pattern + r"(?:, (?:most recently )?(\d+) (\w+) ago)?", line.reason
         ).groups()
-        ages = age[((sender == src) | (not src)) & ((recipient == dst) | (not dst))]
-        assert int(count) == (len(ages) if period == "all" else (ages <= "28D").sum())
+        sent = sender != line.src if src == "Others" else sender == src
+        ages = age[sent & (recipient != line.dst if dst == "others" else recipient == dst)]
+        count = {"once": 1, "twice": 2}.get(count) or int(count)
+        assert count == (len(ages) if period == "all" else (ages <= "28D").sum())
         if number:
-            said = pd.Timedelta(float(number), unit.replace("d", "D"))
-            assert said / ages.min() == pytest.approx(1, abs=0.051)
+            assert ages.min() // pd.Timedelta(f"1 {unit}") == int(number)
     assert shared
 
 

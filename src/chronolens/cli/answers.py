@@ -54,8 +54,8 @@ def recommend(arguments: Sequence[str]) -> None:
 
 
 def outlook(arguments: Sequence[str]) -> None:
-    options = Options(arguments, ["run", "horizon"], ["time", "k", "new_only", *_SHARED])
-    given = options.given(horizon=str, time=str, k=int, new_only=bool)
+    options = Options(arguments, ["run", "horizon"], ["time", "k", "new_only", "verb", *_SHARED])
+    given = options.given(horizon=str, time=str, k=int, new_only=bool, verb=str)
     out, (run, events) = options.new_file(), _load(options)
     deliver(run.outlook(events=events, **given), out)
 
@@ -85,7 +85,7 @@ def forecast(arguments: Sequence[str]) -> None:
 
 
 def explain(arguments: Sequence[str]) -> None:
-    options = Options(arguments, ["run", "queries"], ["explainer", "graph", *_SHARED])
+    options = Options(arguments, ["run", "queries"], ["explainer", "verb", "graph", *_SHARED])
     out, (run, events) = options.new_file(), _load(options)
     queries = _files(options, options["queries"])
     why = run.explain(queries, events=events, **options.given(explainer=str, graph=str))
@@ -103,7 +103,7 @@ def explain(arguments: Sequence[str]) -> None:
             say("  Nothing in the history bears on it.\n")
         else:
             if why.reasons is not None:
-                say(why.to_text(query["query"]))
+                say(why.to_text(query["query"], verb=options.get("verb")))
             show_frame(reasons.head(SHOWN_REASONS))
     some = f" for the first {SHOWN_QUERIES} queries" * (len(why.queries) > SHOWN_QUERIES)
     say(f"These are the top scores by explainer={why.explainer}{some}: pass out=FILE for all.")

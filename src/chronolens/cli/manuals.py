@@ -9,6 +9,7 @@ _SHARED = """
   device=   cpu (the default) or cuda
   data.separator=, data.date_format= and the like say how to read the files, as in train"""
 _HORIZON = "such as 7d or 12h, or a number in the unit of the data's times"
+_VERB = "what an event is, such as paid; the run's report.verb if omitted"
 
 COMMANDS = {
     "evaluate": (
@@ -41,6 +42,7 @@ COMMANDS = {
 
   queries=    as for predict
   explainer=  such as self, pbone or lrp; the run's own if omitted
+  verb=       {_VERB}
 {_SHARED}""",
     ),
     "recommend": (
@@ -67,6 +69,7 @@ COMMANDS = {
   time=      when the horizon starts; now if omitted
   k=         how many pairs
   new_only=  true lists only pairs that have never met
+  verb=      {_VERB}
 {_SHARED}""",
     ),
     "backtest": (

@@ -48,10 +48,11 @@ class Explanation:
         columns = [name for name in dict.fromkeys([*COLUMNS[kind], "kept"]) if name in frame]
         return frame[columns].reset_index(drop=True)
 
-    def to_text(self, query: int | None = None, *, verb: str = "linked to") -> str:
+    def to_text(self, query: int | None = None, *, verb: str | None = None) -> str:
         """Two to four sentences on one query, by default the first.
 
-        `verb` says what an event is, such as "wrote to" or "paid".
+        `verb` says what an event is, such as "wrote to" or "paid". By default it is the run's
+        `report.verb`.
         """
         numbers, reasons = self.queries["query"].to_numpy(), self._reasons()
         place = int((numbers == self.asked(query)["query"]).argmax())

@@ -119,9 +119,11 @@ class _Briefing:
         clock, horizon = self.schema.clock, self.settings.horizon
         week = self.run._own.chances.ledger.scales.week
         length = week if horizon is None else length_of(horizon, clock)
-        told = Ages(clock, self.run._snapshot).ago(length)
+        told = Ages(clock, self.run._snapshot).exactly(length)
         self.answers.horizon = told.removeprefix("1 ")
-        self.answers.outlook = self.run.outlook(length, k=LINES, time_limit=seconds)
+        self.answers.outlook = self.run.outlook(
+            length, k=LINES, verb=self.settings.verb, time_limit=seconds
+        )
 
     def tell_of_search(self) -> None:
         found, wanted = self.answers.next_links, len(self.answers.activity)

@@ -1,30 +1,19 @@
 """The answers of a run that predicts links. Each is worked out in a module of its own."""
 
-import copy
-import logging
-import math
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, Self, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
-from chronolens.data.events import EventTable
 from chronolens.data.file_history import FileHistory
-from chronolens.data.links import LinkData
 from chronolens.data.negatives import RandomDestinations, as_links
-from chronolens.data.preparation import Preparation
 from chronolens.data.protocol import EVALUATION_SEED
 from chronolens.data.readers import (
-    QueryTable,
-    append_events,
-    read_later_events,
-    read_queries,
     with_options,
 )
-from chronolens.data.schema import Schema
 from chronolens.errors import require
 from chronolens.explain.base import Explainer
 from chronolens.explain.events.case import Case
@@ -34,36 +23,36 @@ from chronolens.explain.explanation import Explanation
 from chronolens.explain.inputs.named_targets import NamedTargets
 from chronolens.explain.studies import explains_inputs
 from chronolens.explain.words import reasons
-from chronolens.graph import History, Links
+from chronolens.explain.words.ages import Ages
+from chronolens.explain.words.names import Names
+from chronolens.graph import Links
 from chronolens.inference.asking import (
     asked_frame,
     check_count,
     length_of,
     listed_ids,
     pair_frame,
-    queries_about,
-    typed_like,
     with_scores,
     written_times,
 )
-from chronolens.inference.background import Background
 from chronolens.inference.chance.backtest import Backtest, backtest
 from chronolens.inference.chance.outlook import likeliest
 from chronolens.inference.chance.reasons import Reasons
 from chronolens.inference.counterfactual import counterfactuals, one_each
+from chronolens.inference.histories import RunWithHistory, only_table
 from chronolens.inference.importance import importance
 from chronolens.inference.pace import Pace
 from chronolens.inference.recommend import Recommender
-from chronolens.inference.run import Events, Horizon, Rows, Run, check_explained
+from chronolens.inference.run import Events, Horizon, Rows, check_explained
 from chronolens.inference.scoring import Scorer
 from chronolens.inference.surprises import LATEST, least_expected
-
-log = logging.getLogger(__name__)
+from chronolens.report.settings import ReportSettings
+from chronolens.store.plan import call
 
 MAX_SHORTLIST = 100_000
 
 
-class LinkRun(Run):
+class LinkRun(RunWithHistory):
     def predict(
         self,
         queries: Rows,
@@ -103,7 +92,7 @@ class LinkRun(Run):
             check_count("shortlist", shortlist)
             require(not exhaustive, "shortlist goes with neither candidates nor exhaustive")
             require(shortlist <= MAX_SHORTLIST, f"shortlist can be at most {MAX_SHORTLIST:,}")
-        background = self._background(_only_table(events, reading))
+        background = self._background(only_table(events, reading))
         past, known = background.past, background.destinations
         when, written = self._moment(time, past)
         sources, past = self._nodes("src", listed_ids("src", src), past)
@@ -134,18 +123,20 @@ class LinkRun(Run):
         k: int = 100,
         *,
         new_only: bool = False,
+        verb: str | None = None,
         events: Events | None = None,
         time_limit: float | None = None,
         **reading: Any,
     ) -> pd.DataFrame:
         check_count("k", k)
-        pace, background = Pace(time_limit), self._background(_only_table(events, reading))
+        pace, background = Pace(time_limit), self._background(only_table(events, reading))
         schema, (when, written) = background.past.table.schema, self._moment(time, background.past)
         length = length_of(horizon, schema.clock)
         hazard = background.chances.hazard(when, length, pace)
         src, dst, chance = likeliest(hazard, when, k, new_only, pace)
         frame = pair_frame(schema, src, dst, written.repeat(len(src)))
-        return frame.assign(chance=chance, reasons=Reasons(hazard, schema, when).of(src, dst))
+        words = Names(schema), Ages(schema.clock, self._snapshot), verb or self._verb
+        return frame.assign(chance=chance, reasons=Reasons(hazard, when, *words).of(src, dst))
 
     def backtest(
         self,
@@ -157,7 +148,7 @@ class LinkRun(Run):
         **reading: Any,
     ) -> Backtest:
         check_count("k", k)
-        background = self._background(_only_table(events, reading))
+        background = self._background(only_table(events, reading))
         past = background.past
         start = None if since is None else self._moment(since, past)[0]
         length = length_of(horizon, past.table.schema.clock)
@@ -173,7 +164,7 @@ class LinkRun(Run):
         **reading: Any,
     ) -> pd.DataFrame:
         check_count("k", k)
-        pace, background = Pace(time_limit), self._background(_only_table(events, reading))
+        pace, background = Pace(time_limit), self._background(only_table(events, reading))
         past, table = background.past, background.past.table
         if since is not None:
             positions = np.arange(table.time.searchsorted(self._moment(since, past)[0]), len(table))
@@ -182,15 +173,6 @@ class LinkRun(Run):
         else:
             positions = np.arange(max(len(table) - LATEST, 0), len(table))
         return least_expected(self._scorer(past), table, positions, k, pace)
-
-    def with_events(self, new_rows: Events, **reading: Any) -> Self:
-        table = self._appended(self._own.past.table, with_options(new_rows, **reading))
-        later = copy.copy(self)
-        later._own = self._own.grown_to(table, self._preparation)
-        return later
-
-    def cast(self, answers: pd.DataFrame, like: pd.DataFrame) -> pd.DataFrame:
-        return typed_like(answers, like, self._schema)
 
     def explain(
         self,
@@ -222,7 +204,8 @@ class LinkRun(Run):
         logit = torch.cat([case.logit.cpu() for case in cases])
         asked = with_scores(asked.iloc[order.numpy()], logit)
         why = ranking.explanation(name, past, links.time[order], asked)
-        return replace(why, reasons=reasons.Reasons(self._model, past, links, self._snapshot))
+        told = reasons.Reasons(self._model, past, links, self._snapshot, self._verb)
+        return replace(why, reasons=told)
 
     def counterfactual(
         self,
@@ -238,10 +221,8 @@ class LinkRun(Run):
         asked, rivals = asked_frame(read, links), None
         if rival is not None:
             nodes, past = self._nodes("dst", one_each("rival", rival, len(links)), past)
-            asked, rivals = (
-                asked.assign(rival=past.table.schema.node_ids(nodes)),
-                torch.tensor(nodes),
-            )
+            asked = asked.assign(rival=past.table.schema.node_ids(nodes))
+            rivals = torch.tensor(nodes)
         found = counterfactuals(
             self._model, past, self._preparation, links, rivals, max_events, self._device
         )
@@ -250,98 +231,21 @@ class LinkRun(Run):
     def importance(
         self, *, num_events: int = 300, events: Events | None = None, **reading: Any
     ) -> pd.DataFrame:
-        past, since = (
-            self._past(_only_table(events, reading)),
-            self._manifest["fitted"]["training_end"],
-        )
+        past = self._past(only_table(events, reading))
+        since = self._manifest["fitted"]["training_end"]
         return importance(self._model, past, since, self._device, self._snapshot, num_events)
-
-    @cached_property
-    def _preparation(self) -> Preparation:
-        with self._folder.reading("run.json"):
-            return Preparation.from_dict(self._manifest["fitted"]["preparation"])
-
-    @cached_property
-    def _data(self) -> LinkData:
-        return cast(LinkData, self._training_data())
-
-    @cached_property
-    def _schema(self) -> Schema:
-        return Schema.load(self.path)
 
     @cached_property
     def _fitted(self) -> dict[str, Explainer]:
         """The explainers that have learned what they need from the run's own data."""
         return {}
 
-    @cached_property
-    def _own(self) -> Background:
-        """The training file, and what `with_events` has added to it."""
-        return Background(self._data.past, self._spec, self._is_directed)
-
     @property
-    def _is_directed(self) -> bool:
-        return True
-
-    @property
-    def _snapshot(self) -> float | None:
-        """The length of the snapshots that the rows are gathered into."""
-        return None
-
-    def _background(self, events: Events | None) -> Background:
-        if events is None:
-            return self._own
-        table = self._events(events)
-        if table.time[0] > self._manifest["fitted"]["training_end"]:
-            log.warning(
-                f"{table.name} starts after the training period, and `events` replaces the whole "
-                "history. To add rows to it, use run.with_events(rows), or add=FILE in a command"
-            )
-        past = FileHistory(History.of(self._preparation.stream(table)), table)
-        return Background(past, self._spec, self._is_directed)
-
-    def _past(self, events: Events | None) -> FileHistory:
-        return self._background(events).past
-
-    def _events(self, events: Events) -> EventTable:
-        return read_later_events(events, self._schema)
-
-    def _appended(self, table: EventTable, new_rows: Events) -> EventTable:
-        return append_events(table, new_rows)
+    def _verb(self) -> str:
+        return call(ReportSettings, self.config["report"], "report").verb
 
     def _scorer(self, past: FileHistory) -> Scorer:
         return Scorer(self._model, past.history, self._device)
-
-    def _read(self, queries: Rows, past: FileHistory) -> tuple[QueryTable, Links, FileHistory]:
-        """The queries as given, as links, and the past with their new nodes added."""
-        read = read_queries(queries, past.table.schema)
-        time = np.where(np.isnan(read.time), self._now(past), read.time)
-        if read.schema.num_nodes > past.table.schema.num_nodes:
-            table = replace(past.table, schema=read.schema, node_features=read.schema.node_features)
-            past = replace(past, table=table)
-            if table.node_features is not None:
-                features = self._preparation.stream(table).node_features
-                stream = replace(past.history.stream, node_features=features)
-                index = past.history.index.extended(stream, len(stream))
-                past = replace(past, history=History(index))
-        return read, as_links(read.src, read.dst, time), past
-
-    def _moment(self, time: Any, past: FileHistory) -> tuple[float, np.ndarray]:
-        """A time of the user's, by default now: as the model reads it, and [1] as it is written."""
-        read, link, _ = self._read(queries_about(past.table, time), past)
-        return float(link.time), written_times(read, link)
-
-    def _nodes(
-        self, side: str, ids: pd.Series, past: FileHistory
-    ) -> tuple[np.ndarray, FileHistory]:
-        read, _, past = self._read(queries_about(past.table, **{side: ids}), past)
-        return getattr(read, side), past
-
-    def _now(self, past: FileHistory) -> float:
-        """One tick after the last event, on a time that the user can write."""
-        last, clock = past.table.time[-1], past.table.schema.clock
-        tick = math.ceil(self._spec.tick) if clock.kind == "integer" else self._spec.tick
-        return float(max(last + tick, np.nextafter(last, np.inf)))
 
     def _training_cases(self, given: FileHistory | None, count: int) -> list[Case]:
         """Those that the run's study had. Of a given history, the training period, or all of it if
@@ -356,10 +260,3 @@ class LinkRun(Run):
             false = sampler.draw(true, 1, np.random.default_rng(EVALUATION_SEED))
             history, examples = given.history, Links.cat([true[:, None], false], dim=1)
         return sample_cases(self._model, history.to(self._device), examples, count, self._study)
-
-
-def _only_table(events: Events | None, reading: dict[str, Any]) -> Events | None:
-    """`events` with its reading options, for a call that reads no other table."""
-    events = with_options(events, **reading)
-    require(events is not None or not reading, f"{', '.join(reading)}: there is no table to read")
-    return events

@@ -92,12 +92,14 @@ class Run:
         k: int = 100,
         *,
         new_only: bool = False,
+        verb: str | None = None,
         events: Events | None = None,
         time_limit: float | None = None,
         **reading: Any,
     ) -> pd.DataFrame:
         """The k pairs likeliest to link within `horizon` of `time`, with chances and reasons.
 
+        `verb` says what an event is, such as "paid". By default it is the run's `report.verb`.
         Raises `TimeLimitError` after `time_limit` seconds.
         """
         raise _links_only("give an outlook")

@@ -101,7 +101,8 @@ class Clock:
         require(
             self.in_seconds or not match[2],
             f"{quoted(value)} has a unit, but the data's times are numbers whose unit is "
-            "not known: give a number in their unit",
+            "not known: give a number in their unit. If they are Unix times, train with "
+            "data.date_format=unix",
         )
         length = float(match[1]) * _SECONDS.get(match[2], 1)
         require(0 < length < math.inf, f"A length of time must be above 0, not {quoted(value)}")

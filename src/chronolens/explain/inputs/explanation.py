@@ -50,10 +50,10 @@ class Relevance(Explanation):
         ]
         return pd.DataFrame(rows, columns=["query", "reason", "score", "rows"])
 
-    def to_text(self, query: int | None = None, *, verb: str = "linked to") -> str:
+    def to_text(self, query: int | None = None, *, verb: str | None = None) -> str:
         """A few plain sentences about one query, by default the first."""
         target = self.target_of(query)
-        return self.text_of(target, self.reasons_for(target), verb)
+        return self.text_of(target, self.reasons_for(target), verb or "linked to")
 
     def text_of(self, target: int, reasons: list[words.Reason], verb: str = "linked to") -> str:
         asked, subject = self.row(target), self.subject

@@ -8,7 +8,7 @@ import pandas as pd
 
 from chronolens.io.clock import Clock
 
-_UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400}
+_UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "year": 365 * 86_400}
 _SLACK = 1e-9  # so that 3 x 0.1 is three tenths
 
 
@@ -34,6 +34,15 @@ class Ages:
             return self._told(age)
         return self._told(age, digits=15 if age % 1 == 0 else 3)
 
+    def exactly(self, length: float) -> str:
+        """In the largest unit of which it is a whole number: `60 hours`, and not `2 days`."""
+        if self.snapshot and length % self.snapshot == 0:
+            return self._told(length)
+        whole = [unit for unit, size in _UNITS.items() if length % size == 0]
+        if whole and self.clock.in_seconds:
+            return counted(int(length // _UNITS[whole[-1]]), whole[-1])
+        return self._in_units(length, digits=15)
+
     def since(self, time: float, age: float) -> str:
         """`since 3 March 2021`, or `for 5 hours`."""
         if self.snapshot or not self.clock.has_dates or age < 2 * _UNITS["day"]:
@@ -56,12 +65,21 @@ class Ages:
         if self.snapshot:
             return counted(math.floor(length / self.snapshot + _SLACK), "snapshot")
         if not self.clock.in_seconds or length < 1:
-            number = np.format_float_positional(length, digits, fractional=False, trim="-")
-            unit = "second" if self.clock.in_seconds else "time unit"
-            return counted(int(number), unit) if number.isdigit() else f"{number} {unit}s"
+            return self._in_units(length, digits)
         unit = ["second", *(name for name, size in _UNITS.items() if length >= 2 * size)][-1]
         return counted(math.floor(length / _UNITS[unit]), unit)
+
+    def _in_units(self, length: float, digits: int) -> str:
+        number = np.format_float_positional(length, digits, fractional=False, trim="-")
+        unit = "second" if self.clock.in_seconds else "time unit"
+        return counted(int(number), unit) if number.isdigit() else f"{number} {unit}s"
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def with_times(deed: str, count: int) -> str:
+    """`A paid B twice`. A comma keeps a count apart from a name that ends in a digit."""
+    often = {1: "once", 2: "twice"}.get(count, f"{count:,} times")
+    return f"{deed}{',' * (deed[-1].isdigit() and count > 2)} {often}"

@@ -4,7 +4,7 @@ A group is every event of its kind within a round window, so that a count of its
 the file. No event is in two groups of one query.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -97,19 +97,14 @@ class Evidence:
         return self._shared(freshest, nodes[:, :1]), self._shared(shared, nodes)
 
     def activity(self, end: int, shared: Group) -> Group:
-        """One end's events with anyone but the other end and the shared partners. Its `nodes`
-        are those of them that it leaves out."""
+        """One end's events with anyone but the other end and the shared partners."""
         events = Events(*(field[:, end] for field in vars(self.ends).values()))
         wanted = self._with_others[:, end] & ~find(events.partner, shared.nodes)[1]
         if end:  # a self-loop has one end
             wanted &= (self.links.src != self.links.dst)[:, None]
         reach = self._covering(events, self._with_others[:, end], END_EVENTS)
         wanted &= events.age <= reach[:, None]
-        group = self._within(events, wanted, self._covering(events, wanted, self.depth))
-        others = torch.cat([self._nodes[:, 1 - end, None], shared.nodes], dim=1)
-        inside = self._in_file(events) & (events.age <= group.window[:, None])
-        left_out = find(others, events.partner.masked_fill(~inside, -1))[1]
-        return replace(group, nodes=others.masked_fill(~left_out, -1))
+        return self._within(events, wanted, self._covering(events, wanted, self.depth))
 
     def chains(self) -> Group:
         """The middle events of chains from the source through two nodes to the destination,

@@ -15,7 +15,7 @@ from chronolens.explain.events.case import Case
 from chronolens.explain.progress import progress
 from chronolens.explain.words.ages import Ages
 from chronolens.explain.words.evidence import FIRST_READ, Evidence, Group, trimmed
-from chronolens.explain.words.sentences import KINDS, Account, Reason, Teller
+from chronolens.explain.words.sentences import KINDS, VERB, Account, Reason, Teller
 from chronolens.graph import Links
 from chronolens.models.audit import evaluating
 from chronolens.models.base import LinkModel
@@ -31,13 +31,15 @@ class Reasons:
     """The reasons for some links, worked out when they are first asked for.
 
     `links` are on the CPU, in any order, and a query is a place in them. `snapshot` is the length
-    of one, where the rows have been gathered into snapshots.
+    of one, where the rows have been gathered into snapshots. `verb` says what an event is, such as
+    "wrote to".
     """
 
     model: LinkModel
     past: FileHistory
     links: Links
     snapshot: float | None = None
+    verb: str = VERB
     _accounts: dict[int, Account] = field(default_factory=dict)
 
     def frame(self) -> pd.DataFrame:
@@ -50,8 +52,8 @@ class Reasons:
         ]
         return pd.DataFrame(rows, columns=COLUMNS).astype({"query": int, "score": float})
 
-    def texts(self, queries: Iterable[int] | None = None, verb: str = "linked to") -> list[str]:
-        """Two to four sentences for each query. `verb` says what an event is: "wrote to"."""
+    def texts(self, queries: Iterable[int] | None = None, verb: str | None = None) -> list[str]:
+        """Two to four sentences for each query."""
         return list(map(self._teller(verb).text, self.accounts(queries)))
 
     def accounts(self, queries: Iterable[int] | None = None) -> list[Account]:
@@ -104,8 +106,9 @@ class Reasons:
         scores = [torch.where(alone, of_one, of_all) if of is shared else fall(of) for of in groups]
         return _accounts(evidence, case.logit.tolist(), groups, scores)
 
-    def _teller(self, verb: str = "linked to") -> Teller:
-        return Teller(self.past, Ages(self.past.table.schema.clock, self.snapshot), verb)
+    def _teller(self, verb: str | None = None) -> Teller:
+        ages = Ages(self.past.table.schema.clock, self.snapshot)
+        return Teller(self.past, ages, verb or self.verb)
 
     def _rows(self, reason: Reason) -> list[int]:
         """Latest first. An undirected edge is two events of one row."""

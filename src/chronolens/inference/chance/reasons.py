@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from chronolens.data.schema import Schema
+from chronolens.explain.words.ages import Ages, with_times
+from chronolens.explain.words.names import Names
 from chronolens.inference.chance.evidence import evidence
 from chronolens.inference.chance.model import CHUNK, Hazard
 
@@ -18,8 +19,10 @@ WINDOW = 4  # the horizons that a reason counts back over
 @dataclass(frozen=True, eq=False)
 class Reasons:
     hazard: Hazard
-    schema: Schema
     time: float
+    name: Names
+    ages: Ages
+    verb: str
 
     def of(self, src: np.ndarray, dst: np.ndarray) -> list[str]:
         lines = []
@@ -29,7 +32,7 @@ class Reasons:
             for effect, phrase in zip(effects, phrases, strict=True):
                 first, *others = np.argsort(-effect, kind="stable")[:MAX_REASONS]
                 kinds = [first, *(kind for kind in others if effect[kind] >= MIN_EFFECT)]
-                lines.append("; ".join(phrase[kind] for kind in kinds))
+                lines.append(" ".join(self.name.opening(phrase[kind]) for kind in kinds))
         return lines
 
     def effects(self, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
@@ -45,56 +48,74 @@ class Reasons:
             blank = np.broadcast_to(ordinary[kind] * is_node, known[kind].shape)
             effect = np.log(whole / self.hazard.total(known | {kind: blank}))
             is_said = known[kind].any(axis=1)
+            if is_node:
+                is_said &= self._with_others(src, dst, kind == "destination")[1] > 0
             if kind in ("reverse", "partners"):
                 is_said &= (src != dst) & (ledger.directed or kind == "partners")
             effects.append(np.where(is_said, effect, -np.inf))
         return np.column_stack(effects)
 
     def _phrases(self, src: np.ndarray, dst: np.ndarray) -> list[tuple[str, ...]]:
-        """For each pair, a phrase for each of `KINDS`."""
-        a, b = self.schema.node_ids(src), self.schema.node_ids(dst)
-        sent, received = self._recent_counts
-        out, into = ("from", "to") if self.hazard.ledger.directed else ("of", "of")
+        """For each pair, a sentence for each of `KINDS`."""
+        a, b = ([self.name(node) for node in end.tolist()] for end in (src, dst))
+        directed, verb = self.hazard.ledger.directed, self.verb
+        of_src = [f"{name} {verb if directed else 'met'} others" for name in a]
+        of_dst = [f"Others {verb} {name}" if directed else f"{name} met others" for name in b]
         columns = (
             self._between(src, dst, a, b),
             self._between(dst, src, b, a),
             self._partners(src, dst, a, b),
-            [
-                f"{_events(n)} {out} {id_} {self._lately}"
-                for n, id_ in zip(sent[src], a, strict=True)
-            ],
-            [
-                f"{_events(n)} {into} {id_} {self._lately}"
-                for n, id_ in zip(received[dst], b, strict=True)
-            ],
+            map("{}.".format, map(self._often, of_src, *self._with_others(src, dst, False))),
+            map("{}.".format, map(self._often, of_dst, *self._with_others(src, dst, True))),
         )
         return list(zip(*columns, strict=True))
 
-    def _between(self, src: np.ndarray, dst: np.ndarray, a: np.ndarray, b: np.ndarray) -> list[str]:
-        ledger, (start, end) = self.hazard.ledger, self._window
-        pair = ledger.pair(src, dst)
-        last, total = ledger.of_pair.last(pair, end, np.array([1]))
-        recent = total - ledger.of_pair.last(pair, start, np.array([1]))[1]
-        ends = "from {} to {}" if ledger.directed else "between {} and {}"
-        phrases = []
-        for row, age in enumerate(self.time - ledger.time[last[:, 0]]):
-            count, period = (recent[row], self._lately) if recent[row] else (total[row], "in all")
-            latest = "the latest " * int(count > 1) + self.schema.clock.describe(age)
-            phrases.append(f"{_events(count)} {ends.format(a[row], b[row])} {period}, {latest} ago")
+    def _between(self, src: np.ndarray, dst: np.ndarray, a: list[str], b: list[str]) -> list[str]:
+        ledger, phrases = self.hazard.ledger, []
+        last = ledger.of_pair.last(ledger.pair(src, dst), self._window[1], np.array([1]))[0][:, 0]
+        for row, (recent, total) in enumerate(self._of_pairs(src, dst).T.tolist()):
+            who = f"{a[row]} {self.verb} {b[row]}"
+            who = who if ledger.directed else f"{a[row]} and {b[row]} met"
+            ago = self.ages.ago(self.time - ledger.time[last[row]]) if total else ""
+            latest = "most recently " * ((recent or total) > 1)
+            phrases.append(f"{self._often(who, recent, total)}, {latest}{ago} ago.")
         return phrases
 
-    def _partners(
-        self, src: np.ndarray, dst: np.ndarray, a: np.ndarray, b: np.ndarray
-    ) -> list[str]:
+    def _partners(self, src: np.ndarray, dst: np.ndarray, a: list[str], b: list[str]) -> list[str]:
         ledger, count = self.hazard.ledger, self._window[1]
         steps, width = ledger.walk_shape
         first_walk = (ledger.walks(src, count) == dst[:, None]).argmax(axis=1)
         contacts = ledger.partners(src, count)
         via = contacts[np.arange(len(src)), first_walk // width ** (steps - 1)].clip(min=0)
-        phrase = "{} and {} both dealt with {}"
+        phrase = "{} and {} both dealt with {}."
         if ledger.bipartite:
-            phrase = "{0} dealt with {2}, and others who did also dealt with {1}"
-        return list(map(phrase.format, a, b, self.schema.node_ids(via)))
+            phrase = "{0} dealt with {2}, and others who did also dealt with {1}."
+        return list(map(phrase.format, a, b, map(self.name, via.tolist())))
+
+    def _often(self, deed: str, recent: int, total: int) -> str:
+        return f"{with_times(deed, recent or total)} {self._lately if recent else 'in all'}"
+
+    def _of_pairs(self, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
+        """[2, Q] each ordered pair's events in the window, and in all."""
+        ledger = self.hazard.ledger
+        pair = ledger.pair(src, dst)
+        before, total = (ledger.of_pair.last(pair, end, np.array([1]))[1] for end in self._window)
+        return np.stack([total - before, total])
+
+    def _with_others(self, src: np.ndarray, dst: np.ndarray, received: bool) -> np.ndarray:
+        """[2, Q] the same for what each source sent to others, or its destination received."""
+        return self._of_nodes[int(received)][:, dst if received else src] - self._of_pairs(src, dst)
+
+    @cached_property
+    def _of_nodes(self) -> np.ndarray:
+        """[sent and received, in the window and in all, V]"""
+        ledger, (start, end) = self.hazard.ledger, self._window
+        return np.array(
+            [
+                [np.bincount(of[first:end], minlength=ledger.num_nodes) for first in (start, 0)]
+                for of in (ledger.src, ledger.dst)
+            ]
+        )
 
     @cached_property
     def _window(self) -> tuple[int, int]:
@@ -102,21 +123,9 @@ class Reasons:
         return int(start), int(end)
 
     @cached_property
-    def _recent_counts(self) -> list[np.ndarray]:
-        ledger, events = self.hazard.ledger, slice(*self._window)
-        ends = (ledger.src, ledger.dst)
-        return [np.bincount(end[events], minlength=ledger.num_nodes) for end in ends]
-
-    @cached_property
     def _lately(self) -> str:
-        return f"in the last {self.schema.clock.describe(self._length)}"
+        return f"in the last {self.ages.window(self._length)}"
 
     @cached_property
     def _length(self) -> float:
-        """About `WINDOW` horizons, but exactly what its rounded label says."""
-        clock = self.schema.clock
-        return clock.duration(clock.describe(WINDOW * self.hazard.horizon).replace(",", ""))
-
-
-def _events(count: int) -> str:
-    return f"{count:,} event{'s' * int(count != 1)}"
+        return float(self.ages.covering(np.array(WINDOW * self.hazard.horizon)))
