@@ -3,7 +3,7 @@
 python -m benchmarks.forecasting [--runs DIR] [--seeds N] [los_loop] [others] [small] [growth]
 
 `others` needs samples/SZ_taxi.npz, samples/sz_adj.csv and england_covid/ in CHRONOLENS_DATA.
-Finished runs in --runs are used again. Times need a quiet machine.
+Finished runs in --runs are used again. Times are the processor's: set OMP_NUM_THREADS=1.
 """
 
 import argparse
@@ -28,7 +28,7 @@ from chronolens.models.gcn_gru import GCNGRU
 RULES = ("last_value", "seasonal", "median", "ridge")
 EXPLAINERS = ("lrp", "grad_input", "saliency", "recent", "random")
 MEASURES = ("change@0.1", "fidelity@0.1", "edge_change@0.1", "edge_fidelity@0.1", "stability")
-SUMMARY = ("Data", "MAE", "Best rule", "Lead, 95% interval", "Last value", "Coverage", "Seconds")
+SUMMARY = ("Data", "MAE", "Best rule", "Lead, 95% interval", "Last value", "Coverage", "CPU, s")
 
 
 def seeds(args: argparse.Namespace, name: str, *overrides: str) -> pd.DataFrame:
@@ -44,7 +44,7 @@ def summary(name: str, runs: pd.DataFrame) -> list[str]:
     lead = "{:.3f} ({:.3f} to {:.3f})".format(*mean[["lead/mae", "lead/mae/low", "lead/mae/high"]])
     cells = [spread(runs["test/mae"]), f"{mean['rule/mae']:.3f} `{best}`", lead]
     cells += [f"{mean['control/mae']:.3f}", f"{mean['test/coverage']:.1%}"]
-    return [name, *cells, f"{runs['seconds'].max():.0f}"]
+    return [name, *cells, f"{runs['cpu_seconds'].max():.0f}"]
 
 
 def los_loop(args: argparse.Namespace) -> None:
@@ -128,7 +128,7 @@ def _dense_run(device: torch.device) -> list[str]:
     rng = np.random.default_rng(0)
     with TemporaryDirectory() as folder:
         options = _written(Path(folder), _autoregression(rng, 100, 1000), rng.random((1000, 1000)))
-        seconds = run(Path(folder) / "run", device, *options, "trainer.max_epochs=1")["seconds"]
+        seconds = run(Path(folder) / "run", device, *options, "trainer.max_epochs=1")["cpu_seconds"]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9  # Linux counts KiB
     return [f"{peak:.2f}", f"{seconds:.0f}"]
 
@@ -140,7 +140,7 @@ def growth(args: argparse.Namespace) -> None:
         rows.append([kind.__name__, f"{few:.2f}", f"{many:.2f}", f"{many / few:.1f}"])
     print_table(("Around a hub", "Seconds, 3,000 nodes", "30,000 nodes", "Ratio"), rows)
     row = ["1,000 sensors, all joined", *alone(_dense_run, args.device)]
-    print_table(("A run of one epoch", "Peak memory, GB", "Seconds"), [row])
+    print_table(("A run of one epoch", "Peak memory, GB", "CPU, s"), [row])
 
 
 def main() -> None:

@@ -45,17 +45,18 @@ Metrics = dict[str, float]
 
 
 def run(folder: Path, device: torch.device, *overrides: str) -> Metrics:
-    """The metrics of a quiet run, with its duration in `seconds`."""
+    """The metrics of a quiet run, with its duration in `seconds` and `cpu_seconds`."""
     saved = folder / "benchmark.json"
     if not saved.exists():
         quiet = ["logger=csv", "trainer.enable_progress_bar=false"]
         where = [f"trainer.accelerator={device.type}"]
         where += [f"trainer.devices=[{device.index}]"] if device.index else []
         folder.mkdir(parents=True, exist_ok=True)
-        start = time.perf_counter()
+        start, cpu_start = time.perf_counter(), time.process_time()
         with redirect_stdout(StringIO()):
             metrics = train(composed(["model=gcn_gru", *quiet, *where, *overrides]), folder)
-        saved.write_text(json.dumps(metrics | {"seconds": time.perf_counter() - start}))
+        metrics["seconds"] = time.perf_counter() - start
+        saved.write_text(json.dumps(metrics | {"cpu_seconds": time.process_time() - cpu_start}))
     return json.loads(saved.read_text())
 
 
