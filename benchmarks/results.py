@@ -23,6 +23,7 @@ def run(study: Study, folder: Path, seed: int, device: str) -> None:
     from chronolens.training.train import train
 
     place = [f"trainer.accelerator={device}", "trainer.enable_progress_bar=false", "logger=csv"]
+    place.append("report.answers=false")
     trained = RunFolder(folder / f"seed{seed}")
     with Path(os.devnull).open("w") as quiet, redirect_stdout(quiet):
         if not trained.is_finished:
