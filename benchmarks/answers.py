@@ -7,7 +7,8 @@
     python -m benchmarks.answers search                     the outlook beside scoring every pair
     python -m benchmarks.answers new_day [--events N]       1,000 rows onto 10 million
 
-The real data is read from CHRONOLENS_DATA. Caches start empty.
+The real data is read from CHRONOLENS_DATA. Caches start empty. `surprises` and `recommend` train
+on UCI, unless --run names finished runs on it. --split val tries a design without the test period.
 """
 
 import argparse
@@ -16,7 +17,7 @@ import io
 import os
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -65,6 +66,19 @@ def trained(table: pd.DataFrame, model: str, *overrides: str) -> Run:
         return chronolens.train(table, f"model={model}", *UNTESTED, *overrides, out=out)
 
 
+def on_uci(args: argparse.Namespace, table: pd.DataFrame) -> Iterator[tuple[str, Run]]:
+    for run in map(chronolens.load, args.run or []):
+        yield run.config["model"]["name"], run
+    for model in args.model or ["tally"] * (not args.run):
+        yield model, trained(table, model)
+
+
+def up_to_split(args: argparse.Namespace, table: pd.DataFrame) -> tuple[pd.DataFrame, int]:
+    """The rows up to the end of the split, and its first row."""
+    start, end = {"val": (0.7, 0.85), "test": (0.85, 1)}[args.split]
+    return table[: int(end * len(table))], int(start * len(table))
+
+
 def timed(args: argparse.Namespace, work: Callable[[], Any]) -> tuple[Any, float]:
     clock = time.process_time if args.cpu_time else time.perf_counter
     start = clock()
@@ -74,10 +88,10 @@ def timed(args: argparse.Namespace, work: Callable[[], Any]) -> tuple[Any, float
 def chances(args: argparse.Namespace) -> None:
     rows = []
     for name in args.data or FILES:
-        table = real(name)
+        table, first = up_to_split(args, real(name))
         run = trained(table, "edgebank")  # the chances do not depend on the link model
         _, seconds = timed(args, partial(run.outlook, WEEK))
-        result = run.backtest(WEEK, since=table["time"].iloc[int(0.85 * len(table))])
+        result = run.backtest(WEEK, since=table["time"].iloc[first])
         summary, total = result.summary, result.periods.sum(numeric_only=True)
         ratios = result.periods.eval("predicted / actual").quantile([0.1, 0.9])
         rows.append(
@@ -98,10 +112,9 @@ def chances(args: argparse.Namespace) -> None:
 
 def surprises(args: argparse.Namespace) -> None:
     """The model learns from the true file, and the test period of its history is corrupted."""
-    table, rows = real("uci"), []
-    first = int(0.85 * len(table))
-    for model in args.model or ["tally"]:
-        run, scores = trained(table, model), []
+    (table, first), rows = up_to_split(args, whole := real("uci")), []
+    for model, run in on_uci(args, whole):
+        scores = []
         for seed in range(5):
             rng, changed = np.random.default_rng(seed), table.copy()
             wrong = first + rng.permutation(len(table) - first)[: (len(table) - first) // 100]
@@ -114,8 +127,8 @@ def surprises(args: argparse.Namespace) -> None:
 
 def recommend(args: argparse.Namespace) -> None:
     table, rows = real("uci"), []
-    for model in args.model or ["tally"]:
-        run, sources = trained(table, model, "trainer.max_epochs=1"), table["src"].unique()
+    sources = table["src"].unique()
+    for model, run in on_uci(args, table):
         run.recommend(sources[0], new_only=True)
         for new_only in (False, True):
             _, seconds = timed(args, partial(run.recommend, sources, new_only=new_only))
@@ -176,6 +189,8 @@ def main() -> None:
     parser.add_argument("part", choices=parts)
     parser.add_argument("--data", action="append", choices=FILES, help="by default, each")
     parser.add_argument("--model", action="append")
+    parser.add_argument("--run", action="append", help="a finished run on UCI")
+    parser.add_argument("--split", choices=["val", "test"], default="test")
     parser.add_argument("--events", type=int, help="in the generated graph")
     parser.add_argument("--cpu-time", action="store_true", help="for a busy machine")
     args = parser.parse_args()
