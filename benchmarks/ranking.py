@@ -47,7 +47,10 @@ def write_events(path: Path, count: int) -> None:
     origin, turned = np.where(copies, earlier, here), copies & (kind < TRIANGLES + REPLIES)
     while (origin[origin] != origin).any():
         origin, turned = origin[origin], turned ^ turned[origin]
-    src, dst = np.where(turned, dst[origin], src[origin]), np.where(turned, src[origin], dst[origin])
+    src, dst = (
+        np.where(turned, dst[origin], src[origin]),
+        np.where(turned, src[origin], dst[origin]),
+    )
     time = 1_700_000_000 + rng.integers(1, 10, count).cumsum()
     pd.DataFrame({"src": src, "dst": dst, "time": time}).to_csv(path, index=False)
 

@@ -48,9 +48,9 @@ def recommend(arguments: Sequence[str]) -> None:
     options = Options(arguments, ["run"], ["src", "sources", "candidates", *kinds, *_SHARED])
     require(options.all("src") or options.all("sources"), "src=... is missing: see --help")
     sources = options.all("src") + (options.ids_in("sources") or [])
-    given = options.given(**kinds) | {"candidates": options.ids_in("candidates")}
+    candidates, given = options.ids_in("candidates"), options.given(**kinds)
     out, (run, events) = options.new_file(), _load(options)
-    deliver(run.recommend(sources, events=events, **given), out)
+    deliver(run.recommend(sources, events=events, candidates=candidates, **given), out)
 
 
 def outlook(arguments: Sequence[str]) -> None:

@@ -135,9 +135,11 @@ def _length(readings: Readings, end: int, option: str | int | None) -> int | Non
         found = [n for (low, high), n in _STEPS_IN_SEASON.items() if low <= seconds / DAY <= high]
         length = found[0] if found else DAY / seconds
         return round(length) if 2 <= length <= end / 2 and _is_whole(length) else None
-    length = option
-    if isinstance(option, str):
+    if not isinstance(option, str):
+        length = option
+    else:
         require(seconds, f"data.season={option} needs dates, or data.step_length: or give steps")
+        assert seconds
         length = Clock("float", 0, in_seconds=True).duration(option) / seconds
         require(length >= 2, f"data.season={option} is shorter than two steps")
     require(length < end, f"data.season={option} must be shorter than training's {end:,} steps")

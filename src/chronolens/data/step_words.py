@@ -10,10 +10,10 @@ _UNITS = {"week": 7 * DAY, "day": DAY, "hour": 3600, "minute": 60, "second": 1}
 
 def lead_time(readings: Readings, steps: int) -> str:
     """Such as "1 hour", or "12 steps" where their length is not known."""
-    seconds = readings.step_seconds
-    if seconds and 28 * DAY <= seconds <= 31 * DAY:
+    seconds = readings.step_seconds or 0
+    if 28 * DAY <= seconds <= 31 * DAY:
         return _counted(steps, "month")
-    for unit, size in _UNITS.items() if seconds and seconds < 28 * DAY else ():
+    for unit, size in _UNITS.items() if seconds < 28 * DAY else ():
         if (count := steps * seconds / size) >= 1 and abs(count - round(count)) < 1e-6:
             return _counted(round(count), unit)
     return _counted(steps, "step")

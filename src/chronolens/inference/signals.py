@@ -68,7 +68,8 @@ class SignalRun(Run):
     ) -> pd.DataFrame:
         require(horizon is None, "A signal's query names the step to forecast, and no horizon")
         series = self._series(events, graph, reading)
-        others, *asked = self._read(queries, series, reading)
+        read = self._read(queries, series, reading)
+        others, asked = read[0], read[1:]
         answers = series.frame(*asked, self._window, **_columns(self._forecasts(series, *asked)))
         others = others.drop(columns=answers.columns, errors="ignore").reset_index(drop=True)
         answers = pd.concat([answers.iloc[:, :2], others, answers.iloc[:, 2:]], axis=1)
@@ -86,7 +87,7 @@ class SignalRun(Run):
         name, method = self._explainer(explainer)
         check_study(type(self._model), "signals", {name: method})
         series = self._series(events, graph, reading)
-        _, *asked = self._read(queries, series, reading)
+        asked = self._read(queries, series, reading)[1:]
         check_explained(len(asked[0]))
         subject = NamedTargets.of_readings(*asked, series)
         return self._relevance(name, method, subject, series.frame(*asked, self._window))

@@ -90,7 +90,7 @@ def _explained(
     subject = NamedTargets.of_readings(*asked, series)
     sizes = field_sizes(task.model, subject.snapshots, subject.targets)
     count = max(int((sizes.cumsum(0) <= MAX_EDGES).sum()), 1)
-    asked = tuple(part[:count] for part in asked)
+    asked = asked[0][:count], nodes[:count], asked[2][:count]
     queries = series.frame(*asked, None, target=truth[row, np.arange(len(nodes))][:count])
     subject, queries = NamedTargets.of_readings(*asked, series), queries.reset_index(names="query")
     return relevance(name, explainer, subject, task.model.eval(), queries, task.seed, limit=1)

@@ -27,7 +27,7 @@ def main():
     messages_table(160).to_csv(table, index=False)
     gcn_gru = ("model=gcn_gru", "model.width=4", "model.head_width=4", "explainer=lrp")
     runs = {
-        "stream": on(table, "model.confounder_width=4"),
+        "stream": on(table, "model.confounder_width=4", "stages.tally.steps=3"),
         "snapshots": (*gcn_gru, "data=snapshots", f"data.path={table}", "data.period=4h"),
         "signals": (*gcn_gru, "data=planted_signal", "data.num_steps=60", "data.num_nodes=6"),
     }

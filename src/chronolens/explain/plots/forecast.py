@@ -57,8 +57,8 @@ def plot_forecast(account: Account) -> Picture:
 
     write(24, charts + 48, _reasons_title(account), 9.4, color=INK, weight="bold")
     for number, reason in enumerate(reasons):
-        text = textwrap.fill(shortened(reason.text, 150), 78, max_lines=2, placeholder="…")
-        write(24, charts + 64 + _ROW * (number + 0.5), text, 8.8, color=INK)
+        told = textwrap.fill(shortened(reason.text, 150), 78, max_lines=2, placeholder="…")
+        write(24, charts + 64 + _ROW * (number + 0.5), told, 8.8, color=INK)
     _draw_reasons(axes_at(0.66 * WIDTH, charts + 64, _ROW * len(reasons)), account)
     return figure
 
@@ -84,8 +84,8 @@ def _draw_forecast(axes: Axes, account: Account) -> None:
     axes.plot(account.steps[is_past], own.values[is_past], ".-", color=INK, ms=4, label=name)
     if not np.isnan(own.values[~is_past]).all():
         later = account.steps >= account.last
-        style = {"color": INK, "ms": 4, "lw": 1, "label": "what happened"}
-        axes.plot(account.steps[later], own.values[later], ".:", **style)
+        happened = account.steps[later], own.values[later]
+        axes.plot(*happened, ".:", color=INK, ms=4, lw=1, label="what happened")
     steps, (prediction, *ends) = account.last + account.series.ahead, account.path
     axes.plot(steps, prediction, color=FORECAST, lw=2.2, marker="o", ms=3.5, label="forecast")
     if ends:

@@ -44,8 +44,8 @@ class Sides:
         lead = (score - (max(typical, 0) if is_signed else typical)).clip(min=0)
         lead = np.where(opposes, (min(typical, 0) - score).clip(min=0), lead)
         strength = lead / lead.max() if lead.any() else (score == score[:1]) & (score != 0)
-        side = np.where(opposes != expected, "for", "against")
-        side = np.where((score == 0) & is_signed, "idle", side).tolist()
+        taken = np.where(opposes != expected, "for", "against")
+        side = np.where((score == 0) & is_signed, "idle", taken).tolist()
         if not is_signed and explainer not in SUPPORTING:
             side = ["noticed"] * len(score)
         is_last = np.arange(len(score)) >= len(score) - MAX_OPPOSING

@@ -52,7 +52,7 @@ class Moment:
     def linking(self, end: float) -> np.ndarray:
         """The first event of each pair of known nodes that links from now until before `end`."""
         ledger = self.ledger
-        event = np.arange(self.count, ledger.count_before(end))
+        event = np.arange(self.count, int(ledger.count_before(end)))
         event = event[ledger.previous[event] < self.count]
         newer = np.maximum(*(ledger.first_event[end[event]] for end in (ledger.src, ledger.dst)))
         return event[newer < self.count]

@@ -40,10 +40,11 @@ class Examples:
             _at(Moment(ledger, time), edges, end, rng)
             for time in pace.all(list(cut_offs), "Sampling past pairs")
         ]
-        return cls(
-            *(torch.from_numpy(np.concatenate(part)) for part in zip(*parts, strict=True)),
-            int(ledger.occasions.searchsorted(ledger.count_before(end))),
+        known, met, linked, waited = (
+            torch.from_numpy(np.concatenate(part)) for part in zip(*parts, strict=True)
         )
+        occasions = int(ledger.occasions.searchsorted(ledger.count_before(end)))
+        return cls(known, met, linked, waited, occasions)
 
 
 def _at(

@@ -42,7 +42,7 @@ class Counted:
         """How many pairs had not met, and how many of them linked."""
         as_src, as_dst = map(np.count_nonzero, self.moment.activity)
         links = len(self.moment.linking(self.moment.time + self.horizon))
-        return as_src * as_dst - len(self.linked), links - int(self.linked.sum())
+        return int(as_src * as_dst) - len(self.linked), links - int(self.linked.sum())
 
 
 def calibrated_count(now: Counted, past: list[Counted]) -> tuple[np.ndarray, np.ndarray, float]:

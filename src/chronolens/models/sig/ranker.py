@@ -135,7 +135,8 @@ class RankingSIG(SIG):
         return self.tally.weigh(Queries.of(links), history)[1] > self.edge
 
     def compile(self, *args: Any, **options: Any) -> None:
-        vars(self)["score"] = torch.compile(self.score, *args, **options | {"dynamic": True})
+        options["dynamic"] = True
+        vars(self)["score"] = torch.compile(self.score, *args, **options)
 
     def _explained(
         self, output: Output, queries: Queries, history: History, first: Tensor, ranked: Tensor

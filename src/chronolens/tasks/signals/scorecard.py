@@ -79,7 +79,8 @@ def leads(model: Errors, rule: Errors, furthest: int) -> dict[str, float]:
     drawn = ((first + torch.arange(length)) % count).flatten(1)[:, :count]
     weight = torch.ones(RESAMPLES + 1, count, dtype=torch.float64)
     weight[1:].zero_().scatter_add_(1, drawn, torch.ones_like(weight[1:]))
-    ours, theirs, found = model.figures(weight), rule.figures(weight), {}
+    ours, theirs = model.figures(weight), rule.figures(weight)
+    found: dict[str, float] = {}
     for name in (name for name in ours if not name.endswith("coverage")):
         lead = theirs[name] - ours[name]
         low, high = np.quantile(lead[1:].numpy(), [0.025, 0.975]).tolist()
