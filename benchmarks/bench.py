@@ -1,8 +1,10 @@
-"""What the timed comparisons share: their options, their clock and a brief training."""
+"""What the timed comparisons share: their options, their clock, a brief training and a process."""
 
 import argparse
 import time
 from collections.abc import Callable, Collection
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from typing import Any
 
 import torch
@@ -37,6 +39,12 @@ def stopwatch(device: torch.device, cpu_time: bool = False) -> Callable[[], floa
         return time.process_time() if cpu_time else time.perf_counter()
 
     return now
+
+
+def alone(function: Callable[..., Any], *arguments: Any) -> Any:
+    """In a new process, so that the peak memory is the function's own."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def brief_trainer(device: torch.device, steps: int, **arguments: Any) -> Trainer:

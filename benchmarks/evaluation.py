@@ -13,8 +13,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import chronolens
+from benchmarks.bench import alone
 from benchmarks.markdown import print_table
-from benchmarks.scale import alone, write_events
+from benchmarks.ranking import write_events
 from chronolens.models.edgebank import EdgeBank
 from chronolens.tasks.links.estimates import of_ranks
 from chronolens.tasks.links.ranking import rank

@@ -18,8 +18,8 @@ import numpy as np
 import pandas as pd
 import torch
 
+from benchmarks.bench import alone
 from benchmarks.markdown import print_table
-from benchmarks.scale import alone
 from benchmarks.snapshots import run, spread
 from chronolens.graph import DataSpec, Features, History, Links, Queries, Stream
 from chronolens.models.dida import DIDA

@@ -6,18 +6,28 @@ from pathlib import Path
 from statistics import mean, stdev
 
 from benchmarks.markdown import print_table
-from benchmarks.studies import ABLATIONS, POST_HOC, PROTOCOLS, RIVALS, SHIFTS
+from benchmarks.studies import (
+    ABLATIONS,
+    MASKED,
+    PROTOCOLS,
+    PUBLISHED_AP,
+    RANKED,
+    RANKERS,
+    RIVALS,
+    SHIFTS,
+)
 
-SETS = {
+TITLES = {
+    "wikipedia": "Wikipedia",
     "uci": "UCI",
-    "wikipedia": "Wikipedia, no features",
     "enron": "Enron events",
-    "USLegis": "USLegis",
-    "mathoverflow": "Math Overflow",
     "bitcoinalpha": "Bitcoin Alpha",
+    "icews14": "ICEWS14",
+    "mathoverflow": "Math Overflow",
+    "USLegis": "USLegis",
 }
-# Test AP with random / historical negatives on the first four sets (arXiv 2410.04013, tables 1,
-# 7 and 9). Their Wikipedia has its features.
+# Test AP with random / historical negatives, in the order of PUBLISHED_AP (arXiv 2410.04013,
+# tables 1, 7 and 9). Their Wikipedia has its features.
 PUBLISHED = {
     "TPNet": ("97.35 / 86.34", "99.32 / 81.55", "92.90 / 80.79", "80.58 / 94.55"),
     "DyGFormer": ("95.79 / 82.17", "99.03 / 82.23", "92.47 / 75.63", "71.11 / 85.30"),
@@ -29,9 +39,8 @@ ACCURACY = {
     "AP": "test/ap",
     "AP, historical": "test/historical/ap",
     "AP, inductive": "test/inductive/ap",
-    "AP, new nodes": "test/new_node/ap",
-    "MRR": "test/mrr",
 }
+LEADERBOARD = {"wikipedia": "0.827"}  # TPNet's test MRR on tgbl-wiki-v2, January 2026
 
 
 @dataclass(frozen=True)
@@ -42,56 +51,65 @@ class Results:
         files = sorted((self.folder / study).glob("seed*/metrics.json"))
         return [run[key] for run in (json.loads(f.read_text()) for f in files) if key in run]
 
-    def cell(self, study: str, key: str, scale: float = 100, spread: bool = True) -> str:
+    def cell(self, study: str, key: str, percent: bool = True, spread: bool = True) -> str:
         """The mean over the seeds, and their standard deviation."""
-        values = [scale * value for value in self.values(study, key)]
+        values = [value * (100 if percent else 1) for value in self.values(study, key)]
         if not values:
             return "–"
-        return f"{mean(values):.2f}" + (f" ± {stdev(values):.2f}" if spread and values[1:] else "")
+        figures = [mean(values), stdev(values)] if spread and values[1:] else [mean(values)]
+        return " ± ".join(f"{figure:.{2 if percent else 3}f}" for figure in figures)
 
     def seeds(self, study: str) -> int:
         return len(self.values(study, "test/ap"))
 
 
 def print_tables(results: Results) -> None:
-    for table in (accuracy, faithfulness, rivals, explainers, shift, ablation, protocols, checks):
+    for table in (ranking, accuracy, rivals, explainers, shift, ablation, protocols, checks):
         print(f"\n## {table.__name__}")
         table(results)
 
 
+def ranking(results: Results) -> None:
+    overall, first_time = [], []
+    for name in RANKED:
+        studies = tally, sig_plus = [f"rank/{name}/{model}" for model in RANKERS]
+        for rows, key in ((overall, "rank/mrr"), (first_time, "rank/first_time/hits@10")):
+            rule = results.cell(tally, f"rule/{key}", percent=False, spread=False)
+            ours = [results.cell(study, f"test/{key}", percent=False) for study in studies]
+            rows.append([TITLES[name], rule, *ours])
+        seeds = " / ".join(str(results.seeds(study)) for study in studies)
+        overall[-1] += [LEADERBOARD.get(name, ""), seeds]
+        first_time[-1].append(
+            results.cell(sig_plus, "test/rank/shortlist_recall", percent=False, spread=False)
+        )
+    models = ["The rule", *(f"`{model}`" for model in RANKERS)]
+    print_table(["Test MRR", *models, "Published leader", "Seeds"], overall)
+    print_table(["First-time pairs, hits@10", *models, "Shortlist recall, all pairs"], first_time)
+
+
 def accuracy(results: Results) -> None:
-    rows = []
-    for name, title in SETS.items():
-        study = f"{name}/sig_plus"
-        ours = [results.cell(study, key) for key in ACCURACY.values()]
-        control = [
-            results.cell(study, f"control/{key}", spread=False) for key in ("ap", "historical/ap")
-        ]
-        rows.append([title, results.seeds(study), *ours, " / ".join(control)])
-    print_table(["Data", "Seeds", *ACCURACY, "Linked before: AP / historical"], rows)
-    print_table(
-        ["Published", "UCI", "Wikipedia, with features", "Enron events", "USLegis"],
-        [[model, *cells] for model, cells in PUBLISHED.items()],
-    )
+    def cell(study: str, prefix: str) -> str:
+        keys = (f"{prefix}/ap", f"{prefix}/historical/ap")
+        return " / ".join(results.cell(study, key, spread=False) for key in keys)
 
-
-def faithfulness(results: Results) -> None:
-    for measure, names in (("fidelity", ("pbone", "recent", "random")), ("agreement", ("recent",))):
-        rows = []
-        for name, title in SETS.items():
-            study = f"{name}/sig_plus"
-            cells = [results.cell(study, f"explain/{e}/{measure}@0.2") for e in ("self", *names)]
-            lows = results.values(study, f"explain/self/over_recent/{measure}@0.2/low")
-            rows.append([title, *cells, f"{100 * min(lows):.2f}" if lows else "–"])
-        lead = "Lead over `recent`, at least"
-        print_table([f"`{measure}@0.2`", "`self`", *(f"`{name}`" for name in names), lead], rows)
+    ours = {
+        "`sig_plus`": ("sig_plus", "test"),
+        "`sig_plus`, trained on random negatives alone": ("random_only", "test"),
+        "The rule": ("sig_plus", "rule"),
+    }
+    rows = [
+        [label, *(cell(f"ap/{name}/{variant}", prefix) for name in PUBLISHED_AP)]
+        for label, (variant, prefix) in ours.items()
+    ]
+    rows += [[f"{model}, published", *cells] for model, cells in PUBLISHED.items()]
+    print_table(["Test AP, random / historical", *(TITLES[name] for name in PUBLISHED_AP)], rows)
 
 
 def rivals(results: Results) -> None:
     keys = {"AUC": "test/auc"} | ACCURACY
     rows = [
         [f"`{model}`", results.seeds(study), *(results.cell(study, key) for key in keys.values())]
-        for model in (*RIVALS, "sig_plus")
+        for model in RIVALS
         for study in [f"uci/{model}"]
     ]
     print_table(["Model", "Seeds", *keys], rows)
@@ -99,37 +117,30 @@ def rivals(results: Results) -> None:
 
 def explainers(results: Results) -> None:
     rows = []
-    for model in ("tgat", "tgn", "dida", "sig", "sig_plus"):
-        post_hoc = model in ("tgat", "tgn")
-        study = f"uci/{model}/explained" if post_hoc else f"uci/{model}"
-        for name in (*(POST_HOC if post_hoc else ["self"]), "recent", "random"):
-            key = f"explain/{name}"
-            best = results.cell(study, f"{key}/best_fidelity", spread=False)
-            sparsity = results.cell(study, f"{key}/best_sparsity", 1, spread=False)
-            cells = [results.cell(study, f"{key}/{m}") for m in ("fidelity@0.2", "aufsc")]
-            seeds = results.seeds(study)
-            rows.append([f"`{model}`", f"`{name}`", seeds, *cells, f"{best} ({sparsity})"])
-    print_table(["Model", "Explainer", "Seeds", "`fidelity@0.2`", "`aufsc`", "FID(SP)"], rows)
+    for model, names in MASKED.items():
+        study = f"uci/{model}/masked"
+        for name in (*names, "recent", "random"):
+            cells = [results.cell(study, f"explain/{name}/{m}") for m in ("fidelity@0.2", "aufsc")]
+            rows.append([f"`{model}`", f"`{name}`", results.seeds(study), *cells])
+    print_table(["Model", "Explainer", "Seeds", "`fidelity@0.2`", "`aufsc`"], rows)
 
 
 def shift(results: Results) -> None:
     parts = ["", *(f"/shift{share}" for share in SHIFTS)]
     rows = [
         [f"`{model}`", *(results.cell(f"uci/{model}{part}", "test/ap") for part in parts)]
-        for model in (*RIVALS, "sig_plus")
+        for model in RIVALS
     ]
     print_table(["Test AP", "Clean", *(f"Shift {share}" for share in SHIFTS)], rows)
 
 
 def ablation(results: Results) -> None:
     rows = []
-    for model in ("sig", "sig_plus"):
-        for loss in ("nothing", *ABLATIONS):
-            uci = f"uci/{model}" if loss == "nothing" else f"uci/{model}-{loss}"
-            studies = (uci, f"{uci}/shift0.6", f"shortcut/{model}-{loss}")
-            cells = [results.cell(study, "test/ap") for study in studies]
-            rows.append([f"`{model}`", loss, results.seeds(uci), *cells])
-    print_table(["Model", "Loss removed", "Seeds", "UCI", "UCI, shift 0.6", "`shortcut`"], rows)
+    for loss in ("nothing", *ABLATIONS):
+        uci = "uci/sig" if loss == "nothing" else f"uci/sig-{loss}"
+        studies = (uci, f"{uci}/shift0.6", f"shortcut/sig-{loss}")
+        rows.append([loss, results.seeds(uci), *(results.cell(s, "test/ap") for s in studies)])
+    print_table(["Loss removed", "Seeds", "UCI", "UCI, shift 0.6", "`shortcut`"], rows)
 
 
 def protocols(results: Results) -> None:
@@ -142,15 +153,12 @@ def protocols(results: Results) -> None:
 
 
 def checks(results: Results) -> None:
-    wanted = {
-        "collegemsg/sig": ("model=sig data=uci", ["test/ap", "control/ap"], "aufsc"),
-        "planted/sig_plus": ("data=planted", ["test/ap", "control/ap"], "precision"),
-        "noise/sig_plus": ("data=noise", ["test/auc"], None),
-        "noise/sig_plus/shift0.6": ("data=noise data.shift=0.6", ["test/auc"], None),
-    }
-    rows = []
-    for study, (options, keys, measure) in wanted.items():
-        names = ("self", "recent", "random") if measure else ()
-        for key in [*keys, *(f"explain/{name}/{measure}" for name in names)]:
-            rows.append([f"`{options}`", f"`{key}`", results.cell(study, key)])
-    print_table(["Options", "Figure", "Value"], rows)
+    wanted = [("noise", "test/auc"), ("planted", "test/ap"), ("planted", "rule/ap")]
+    wanted += [
+        ("planted", f"explain/{name}/precision") for name in ("self", "pair_first", "recent")
+    ]
+    rows = [
+        [f"`{data}`", f"`{key}`", *(results.cell(f"{data}/{model}", key) for model in RANKERS)]
+        for data, key in wanted
+    ]
+    print_table(["Data", "Figure", *(f"`{model}`" for model in RANKERS)], rows)

@@ -22,9 +22,8 @@ import numpy as np
 import pandas as pd
 import torch
 
-from benchmarks.bench import stopwatch
+from benchmarks.bench import alone, stopwatch
 from benchmarks.markdown import print_table
-from benchmarks.scale import alone
 from chronolens.explain.inputs.case import InputCase
 from chronolens.explain.inputs.lrp import DGExplainer
 from chronolens.explain.inputs.study import sample_of

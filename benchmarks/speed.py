@@ -8,20 +8,13 @@ import subprocess
 import sys
 from time import perf_counter
 
-import numpy as np
 import torch
-from lightning.pytorch.callbacks import EarlyStopping
 from torch.utils.flop_counter import FlopCounterMode
 
-import chronolens
-from benchmarks.bench import stopwatch
 from benchmarks.markdown import print_table
 from benchmarks.steps import Stepper, seconds
-from chronolens.data.negatives import HistoricalPairs
-from chronolens.graph import Links, Queries
-from chronolens.training.trainers import build_trainer
+from chronolens.graph import Queries
 
-TARGET_AP = 0.96
 MATRIX_SIDE = {"cpu": 1024, "cuda": 8192}
 
 
@@ -34,32 +27,13 @@ def peer(device: torch.device) -> None:
     print(f"\nOne epoch of TGM's GraphMixer takes {mixer.epoch_events / mixer.peer:.1f} s.")
 
 
-def learning(device: torch.device) -> None:
-    """The time to a validation AP, with the stages and without their cache."""
-    (task, data), now = chronolens.build("data=uci"), stopwatch(device)
-    stop = EarlyStopping("val/ap", mode="max", stopping_threshold=TARGET_AP, patience=20)
-    options = {"accelerator": device.type, "devices": 1, "enable_progress_bar": False}
-    trainer = build_trainer(options, [stop], val_check_interval=50, max_epochs=3)
-    start = now()
-    for name, stage in task.pending_stages.items():
-        task.model.get_submodule(name).load_state_dict(stage(data))
-    staged, task.pending_stages = now(), {}
-    trainer.fit(task, data)
-    reached = trainer.callback_metrics["val/ap"]
-    print(
-        f"\nsig_plus reaches a validation AP of {reached:.4f} after {now() - start:.1f} s: "
-        f"{staged - start:.1f} s for the stages, then {trainer.global_step} steps."
-    )
-
-
-def step(device: torch.device, *variants: str) -> None:
-    rows = [_step_row(variant, device) for variant in variants or ("model=sig_plus", "model=sig")]
+def step(device: torch.device, options: str = "model=sig") -> None:
     header = ["Options", "Step, ms", "GFLOP/s", "Of a plain product's", "Lookup and batching"]
-    print_table(header, rows)
+    print_table(header, [_step_row(options, device)])
 
 
 def compiled(device: torch.device) -> None:
-    step(device, "model=sig_plus compile=true")
+    step(device, "model=sig compile=true")
 
 
 def _step_row(options: str, device: torch.device) -> list[str]:
@@ -91,7 +65,7 @@ def _step_row(options: str, device: torch.device) -> list[str]:
 
 @torch.no_grad()
 def explaining(device: torch.device) -> None:
-    rows = [_explaining_row(model, device) for model in ("sig_plus", "sig")]
+    rows = [_explaining_row(model, device) for model in ("sig", "tally")]
     print_table(["Model", "Prediction, µs", "With its explanation, µs", "Ratio"], rows)
 
 
@@ -99,12 +73,9 @@ def _explaining_row(name: str, device: torch.device) -> list[str]:
     run = Stepper(["data=uci", f"model={name}"], device)
     model, history = run.model.eval(), run.data.past.history.to(device)
     queries = Queries.of(run.data.examples("val").links[:200].flatten()).to(device)
-
-    def call(explain: bool) -> None:
-        model.training = not explain  # SIG's own switch; its layers stay in evaluation mode
-        model(queries, history)
-
-    alone, explained = seconds(device, lambda: call(False), lambda: call(True))
+    alone, explained = seconds(
+        device, lambda: model(queries, history), lambda: model(queries, history).events.score
+    )
     per_query = [f"{1e6 * time / len(queries):.1f}" for time in (alone, explained)]
     return [f"`{name}`", *per_query, f"{explained / alone:.2f}x"]
 
@@ -115,30 +86,10 @@ def sizes(device: torch.device) -> None:
     rows = []
     for num_recent, hops in settings:
         options = ["data=uci", f"model.num_recent={num_recent}", f"model.num_hops={hops}"]
-        runs = [Stepper([*options, f"model={model}"], device) for model in ("sig", "sig_plus")]
-        times = seconds(device, *(run.step for run in runs), calls=3)
-        rows.append([num_recent, hops, *(f"{runs[0].data.batch_size / t:,.0f}" for t in times)])
-    print_table(["N", "Hops", "`sig`, events/s", "`sig_plus`, events/s"], rows)
-
-
-def negatives(device: torch.device) -> None:
-    run, now = Stepper(["data=mathoverflow"], device), stopwatch(device)
-    table, positions, rng = run.data.table, run.data.scored("test"), np.random.default_rng(0)
-    positives, history = run.data.links(positions), run.data.past.history.to(device)
-    run.step()  # builds the index
-    start = now()
-    pairs = HistoricalPairs(table.src, table.dst, table.time)
-    starts = (-np.inf, table.time[positions[0]])
-    drawn = Links.cat([pairs.draw(positives, rng, since) for since in starts], dim=1).flatten()
-    middle = now()
-    run.model.eval()
-    with torch.no_grad():
-        for first in range(0, len(drawn), 400):
-            run.model(Queries.of(drawn[first : first + 400]).to(device), history)
-    print(
-        f"\nMath Overflow's {len(drawn):,} historical and inductive test negatives take "
-        f"{middle - start:.2f} s to draw and {now() - middle:.1f} s to score with sig_plus."
-    )
+        run = Stepper([*options, "model=sig"], device)
+        (each,) = seconds(device, run.step, calls=3)
+        rows.append([num_recent, hops, f"{run.data.batch_size / each:,.0f}"])
+    print_table(["N", "Hops", "Events a second"], rows)
 
 
 def commands(device: torch.device) -> None:
@@ -152,7 +103,7 @@ def commands(device: torch.device) -> None:
 
 
 def main() -> None:
-    known = (peer, learning, step, compiled, explaining, sizes, negatives, commands)
+    known = (peer, step, compiled, explaining, sizes, commands)
     parts = {part.__name__: part for part in known}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=parts, help=f"of {', '.join(parts)}")

@@ -12,8 +12,9 @@ SHIFTS = (0.4, 0.6, 0.8)
 ABLATIONS = ("iid", "temporal", "structural", "confounders")
 PROTOCOLS = ("default", "dyglib", "sig_paper")
 RIVALS = ("tgn", "tgat", "gm_ori", "gm_50n", "dida", "sig")
-EPOCHS = "trainer.max_epochs=3"  # sig_plus's default, so that every model has the same budget
+EPOCHS = "trainer.max_epochs=3"  # so that every model has the same budget
 POST_HOC = ("attention", "pbone", "pgexplainer", "tgnnexplainer")
+MASKED = {"tgat": POST_HOC, "tgn": POST_HOC, "dida": ("self",), "sig": ("sig_paper",)}
 
 
 @dataclass(frozen=True)
@@ -62,19 +63,18 @@ def studies() -> dict[str, Study]:
     uci = [*sets["uci"], "protocol=dyglib"]
     for model in RIVALS:
         later = _shifted(*SHIFTS)
-        if model in ("tgn", "tgat"):
-            later["explained"] = [f"explainer=[{','.join(POST_HOC)}]", "explain.max_candidates=20"]
-        explainer = "explainer=self" if model in ("dida", "sig") else "explainer=none"
-        found[f"uci/{model}"] = Study([*uci, f"experiment=with/{model}", EPOCHS, explainer], later)
-    found["collegemsg/sig"] = Study(["data=uci", "model=sig"])
-    for model in ("sig_plus", "sig"):
-        plain = [f"model={model}", EPOCHS, "explainer=none", "protocol.mrr_queries=0"]
-        for loss in ABLATIONS:
-            ablated = [*uci, *plain, f"experiment=ablate/{loss}"]
-            found[f"uci/{model}-{loss}"] = Study(ablated, _shifted(0.6))
-        for loss in ("nothing", "confounders"):
-            ablated = ["data=shortcut", *plain, f"experiment=ablate/{loss}"]
-            found[f"shortcut/{model}-{loss}"] = Study(ablated)
+        if names := MASKED.get(model):
+            later["masked"] = [f"explainer=[{','.join(names)}]", "explain.removal=mask"]
+            later["masked"] += ["explain.max_candidates=20"] * (names == POST_HOC)
+        options = [*uci, f"experiment=with/{model}", EPOCHS, "explainer=none"]
+        found[f"uci/{model}"] = Study(options, later)
+    plain = ["model=sig", EPOCHS, "explainer=none", "protocol.mrr_queries=0"]
+    for loss in ABLATIONS:
+        found[f"uci/sig-{loss}"] = Study([*uci, *plain, f"experiment=ablate/{loss}"], _shifted(0.6))
+    for loss in ("nothing", "confounders"):
+        found[f"shortcut/sig-{loss}"] = Study(
+            ["data=shortcut", *plain, f"experiment=ablate/{loss}"]
+        )
     for model in ("sig", "graphmixer"):
         for protocol in PROTOCOLS:
             options = [f"model={model}", f"protocol={protocol}", "protocol.mrr_queries=0"]
