@@ -55,7 +55,8 @@ def falls(run: LinkRun, split: str, count: int, names: list[str]) -> list[list[o
             result = Falls.of(case, ranks(score, case.real, case.noise(0)))
             found[name] = float((result.full - result.after[:, TOP.index(5)]).mean())
         own, rule, search = found[names[0]], found["pair_first"], found["search"]
-        shares = f"{own / search:.1%}", f"{(own - rule) / (search - rule):.0%}"
+        closed = f"{(own - rule) / (search - rule):.0%}" if search > rule else "no gap"
+        shares = f"{own / search:.0%}", closed
         cells = [f"{fall:.2f}" for fall in found.values()]
         rows.append([group, len(some), *cells, *shares, f"{1000 * seconds[names[0]]:.1f}"])
     return rows

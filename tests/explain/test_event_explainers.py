@@ -177,7 +177,7 @@ def test_the_navigator_has_pgexplainers_options():
 
 def test_the_manuals_table_says_which_explainer_works_with_which_model():
     root = Path(__file__).parents[2]
-    section = (root / "docs/baselines.md").read_text().split("## Which explainer")[1]
+    section = (root / "docs/explanations.md").read_text().split("## Which explainer")[1]
     lines = re.search(r"(^\|.*\n)+", section, re.MULTILINE)[0].splitlines()
     header, _, *rows = ([cell.strip(" `") for cell in line.split("|")[1:-1]] for line in lines)
     shipped = {path.stem for path in (root / "src/chronolens/conf/explainer").glob("*.yaml")} - {

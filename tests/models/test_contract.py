@@ -168,7 +168,8 @@ def test_every_parameter_gets_a_gradient(model, stream, device):
         assert loss.isfinite()
         if loss.requires_grad:
             loss.backward()
-    idle = [name for name, p in model.named_parameters() if p.grad is None or not p.grad.any()]
+    learned = [(name, p.grad) for name, p in model.named_parameters() if p.requires_grad]
+    idle = [name for name, grad in learned if grad is None or not grad.any()]
     assert not idle
 
 
@@ -196,7 +197,8 @@ def test_a_million_nodes_need_no_dense_matrix(name):
 
 @pytest.mark.parametrize(
     ("name", "option"),
-    [*((name, "dropout") for name in MODELS if name not in UNTRAINED), ("graphmixer", "expansion")],
+    [(name, "depth" if name == "tally" else "dropout") for name in MODELS if name not in UNTRAINED]
+    + [("graphmixer", "expansion")],
 )
 def test_a_negative_option_is_named(name, option):
     with pytest.raises(ConfigError, match=f"model.{option}"):

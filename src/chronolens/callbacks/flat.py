@@ -16,7 +16,7 @@ class StopWhenFlat(Callback):
     """
 
     def __init__(
-        self, every: int = 60_000, sample: int = 20_000, checks: int = 3, min_gain: float = 2e-3
+        self, every: int = 60_000, sample: int = 20_000, checks: int = 3, min_gain: float = 1e-3
     ) -> None:
         for name, value in (("every", every), ("sample", sample), ("checks", checks)):
             is_count = type(value) is int and value >= 1

@@ -26,6 +26,7 @@ class Model(nn.Module):
     #: "time_order": batches must come in time order, in one process.
     #: "lookup": it is a table of the past, which published protocols freeze block by block.
     #: "periods": it sees completed periods only, so a stream is cut by `data.period`.
+    #: "ranks": it is trained to rank. MRR chooses its checkpoint, and removals check its scores.
     traits: ClassVar[frozenset[str]] = frozenset()
     #: What it was built from, which a checkpoint records.
     arguments: tuple[tuple[Any, ...], dict[str, Any]]

@@ -4,6 +4,7 @@ from torch import Tensor
 
 from chronolens.explain.base import Explainer
 from chronolens.explain.events.case import Case
+from chronolens.explain.events.checked import checked
 from chronolens.graph import Scores
 from chronolens.graph.sets import distinct
 
@@ -13,7 +14,8 @@ class OwnExplanation(Explainer):
 
     def score(self, case: Case) -> Tensor:
         assert case.output.events is not None
-        return case.output.events.of(case.candidates)
+        score = case.output.events.of(case.candidates)
+        return checked(case, score) if "ranks" in case.model.traits else score
 
     def score_nodes(self, case: Case) -> tuple[Tensor, Tensor] | None:
         return None if case.output.nodes is None else _totals(case.output.nodes)

@@ -82,4 +82,4 @@ def counted(count: int, noun: str) -> str:
 def with_times(deed: str, count: int) -> str:
     """`A paid B twice`. A comma keeps a count apart from a name that ends in a digit."""
     often = {1: "once", 2: "twice"}.get(count, f"{count:,} times")
-    return f"{deed}{',' * (deed[-1].isdigit() and count > 2)} {often}"
+    return f"{deed}{',' if deed[-1].isdigit() and count > 2 else ''} {often}"
