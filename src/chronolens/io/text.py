@@ -88,7 +88,7 @@ class TextTable(Table):
         num_blank = len(self._rejected) + len(self._dropped) - len(self._comments)
         num_blank -= self._num_ragged
         if num_blank:
-            skipped.append(f"{num_blank:,} blank line{'s' * (num_blank > 1)}")
+            skipped.append(f"{num_blank:,} blank line{'s' * int(num_blank > 1)}")
         if self._comments:
             skipped.append(f"as comments, {listed(self._comments, 2)}")
         notes = [] if self.has_header else [("Header", "none: the first row is data")]

@@ -76,7 +76,7 @@ class Ages:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'s' * int(count != 1)}"
 
 
 def with_times(deed: str, count: int) -> str:

@@ -77,7 +77,7 @@ class Reasons:
             who = f"{a[row]} {self.verb} {b[row]}"
             who = who if ledger.directed else f"{a[row]} and {b[row]} met"
             ago = self.ages.ago(self.time - ledger.time[last[row]]) if total else ""
-            latest = "most recently " * ((recent or total) > 1)
+            latest = "most recently " * int((recent or total) > 1)
             phrases.append(f"{self._often(who, recent, total)}, {latest}{ago} ago.")
         return phrases
 

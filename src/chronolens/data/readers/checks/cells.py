@@ -184,5 +184,5 @@ def skipped_row_warnings(table: Table, share: float = 0.2) -> list[str]:
     if count <= share * table.num_rows:
         return []
     return [
-        f"{table.name}: skipped {count:,} row{'s' * (count > 1)}, such as {table.first_problem}"
+        f"{table.name}: skipped {count:,} row{'s' * int(count > 1)}, such as {table.first_problem}"
     ]

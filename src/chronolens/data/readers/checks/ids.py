@@ -98,6 +98,6 @@ def spelling_warnings(
     extra, choice, twins = found[-1]
     return [
         f"{name}: ids such as {listed(twins, 3)} differ only in spelling, which makes {extra:,} "
-        f"more node{'s' * (extra > 1)}. To join them, set {typed(ids=choice)} "
+        f"more node{'s' * int(extra > 1)}. To join them, set {typed(ids=choice)} "
         f"(or {typed(ids='exact')} if they are different)"
     ]
