@@ -138,8 +138,8 @@ class SnapshotData(LinkData):
         option, count = self.split_option, int(self.steps[-1]) + 1
         if count < 4:
             raise DataError(
-                f"{table.name} has {count} snapshot{'s' * int(count > 1)}. It needs at least 4: one "
-                "as history, and one each for training, validation and testing"
+                f"{table.name} has {count} snapshot{'s' * int(count > 1)}. It needs at least 4: "
+                "one as history, and one each for training, validation and testing"
             )
         if isinstance(option, str | int) or len(option) == 2:
             split = divide(table, option, "time")

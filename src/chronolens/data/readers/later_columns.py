@@ -103,7 +103,7 @@ def _with_other_roles(
         if absent == ["time"] and not needs_time:
             return given
         raise DataError(
-            f"{table.name} has {width} column{'s' * int(width != 1)} and no header: add a header that "
+            f"{table.name} has {width} column{'s' * int(width != 1)} and no header: add one that "
             "names src, dst and time, or set data.src, data.dst and data.time to positions. "
             + table.offer()
         )
