@@ -54,7 +54,7 @@ def trained(tmp_path_factory):
         config = composed([*SMALL_RUN, *overrides])
         if "confounders" in config["stages"]:
             config["stages"]["confounders"] |= {"encoder_steps": 5, "vade_steps": 5}
-        if "tally" in config["stages"]:
+        if "tally" in config["stages"] and not any("stages.tally" in given for given in overrides):
             config["stages"]["tally"]["steps"] = 3
         folder = tmp_path_factory.mktemp("run")
         train(config, folder)

@@ -58,22 +58,41 @@ def test_other_models_keep_their_own_scores():
     assert torch.equal(OwnExplanation().score(case), case.output.events.of(case.candidates))
 
 
-class HaveMet(LinkModel):
+class Needs(LinkModel):
+    """Its logit is 3 if the source has met all of some nodes, and else 1."""
+
     num_recent = 20
 
+    def __init__(self, *partners):
+        super().__init__()
+        self.partners = torch.tensor(partners)
+
     def forward(self, queries, history):
-        links = queries.links
-        met = history.between(links.src, links.dst, links.time, 20).weight.amax(1)
-        return Output(1 + 2 * met)
+        events = history.recent(queries.links.src, queries.links.time, self.num_recent)
+        met = (events.partner[..., None] == self.partners) & events.real[..., None]
+        return Output(1 + 2.0 * met.any(1).all(1))
 
 
-def test_repeats_that_stand_in_for_each_other_share_their_fall():
-    dst = torch.tensor([1, 2, 1, 3, 1, 1, 2, 3, 4])
+def star(model):
+    """Node 0 wrote to these, and is asked about node 1. Gives each candidate's destination too."""
+    dst = torch.tensor([1, 2, 1, 3, 1, 1, 5, 6, 4])
     none = Features.unscaled(torch.zeros(len(dst), 0))
     stream = Stream.of(0 * dst, dst, torch.arange(len(dst)).double(), none, None)
     links = Links(torch.tensor([0]), torch.tensor([1]), torch.tensor([20.0]).double())
-    case = Case.of(HaveMet(), History.of(stream), links, removal="delete")
-    is_meeting = (dst[case.candidates] == 1) & case.real
-    score = checked(case, (case.real & ~is_meeting).float())  # the model's own scores mislead
-    assert score[is_meeting].tolist() == pytest.approx([0.5] * 4, rel=1e-3)
-    assert score[~is_meeting].max() < 0.5
+    case = Case.of(model, History.of(stream), links, removal="delete")
+    return case, dst[case.candidates] * case.real
+
+
+def test_repeats_that_stand_in_for_each_other_share_their_fall():
+    case, dst = star(Needs(1))
+    score = checked(case, (dst > 1).float())  # the model's own scores mislead
+    assert score[dst == 1].tolist() == pytest.approx([0.5] * 4, rel=1e-3)
+    assert score[dst != 1].max() < 0.5
+
+
+def test_events_that_are_each_needed_each_get_the_whole_fall():
+    case, dst = star(Needs(2, 3))
+    is_needed = (dst == 2) | (dst == 3)
+    score = checked(case, 0.1 * is_needed + 0.01 * case.real)
+    assert score[is_needed].tolist() == pytest.approx([2, 2], rel=1e-3)
+    assert score[~is_needed].max() < 0.1

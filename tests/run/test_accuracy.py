@@ -60,7 +60,9 @@ def test_sig_plus_beats_edgebank_on_uci_after_a_few_steps(trained, real_data):
 
 @pytest.fixture
 def planted(trained):
-    return trained("trainer.max_epochs=2", "explain.num_queries=300")
+    return trained(
+        "stages.tally.steps=120", "trainer.limit_train_batches=10", "explain.num_queries=200"
+    )
 
 
 def test_sig_plus_finds_the_planted_causes(planted):
@@ -70,8 +72,11 @@ def test_sig_plus_finds_the_planted_causes(planted):
     assert metrics["explain/self/over_random/fidelity@0.2/low"] > 0
 
 
-def test_the_structural_head_alone_sees_the_triangles(planted):
-    scored = pd.read_parquet(planted / "predictions.parquet").query("kind in ('true', 'random')")
+def test_the_structural_head_alone_sees_the_triangles(trained):
+    evidence = ("model.pair_evidence=true", "model.node_identity=false", "model.log_time=true")
+    small = ("model.width=16", "model.num_recent=24", "optimizer.lr=1e-2", "explainer=none")
+    folder = trained("model=sig", *evidence, *small)
+    scored = pd.read_parquet(folder / "predictions.parquet").query("kind in ('true', 'random')")
     triangles = scored[Planted().read().causes[scored["row"], 1] >= 0]
     assert roc_auc_score(triangles["label"], triangles["head_structural"]) >= 0.7
 

@@ -86,8 +86,10 @@ def test_newer_events_with_new_nodes_are_used(any_run):
 def test_a_known_id_in_another_spelling_is_pointed_out(run, caplog):
     run.predict(pairs(("7", "hub")), TABLE.replace({"0": "newcomer"}))
     assert not caplog.text
-    run.predict(pairs(("7", "hub")), TABLE.replace({"alice": "ALICE", "Zoë": "Zoe\u0308"}))
-    assert "'ALICE'" in caplog.text and "'Zoe\u0308'" in caplog.text
+    query, decomposed = pairs(("Zoë", "hub")), TABLE.replace({"Zoë": "Zoe\u0308"})
+    assert run.predict(query, decomposed).equals(run.predict(query)) and not caplog.text
+    run.predict(query, TABLE.replace({"alice": "ALICE"}))
+    assert "'ALICE'" in caplog.text
 
 
 def test_nodes_without_a_past_get_a_score_and_an_empty_explanation(any_run, caplog):
@@ -145,7 +147,7 @@ def test_every_explained_event_is_its_row_in_the_file(run):
     assert set(IDS) <= set(events["src"]) and (events["time"] < MIDDLE).all()
     assert events.groupby("query")["score"].is_monotonic_decreasing.all()
     nodes = why.to_frame("nodes")
-    assert list(nodes) == ["query", "node", "step", "feature", "score"]
+    assert list(nodes) == ["query", "node", "step", "feature", "score", "kept"]
     assert len(nodes) and set(nodes["node"]) <= set(NAMES)
 
 

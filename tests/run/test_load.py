@@ -13,7 +13,7 @@ import yaml
 
 import chronolens
 from chronolens.errors import ChronolensError, DataError, RunFolderError
-from chronolens.io import download
+from chronolens.io import transfer
 from chronolens.store.config import composed
 from chronolens.training.train import train
 from tests.messages import contents, messages_table, on
@@ -65,7 +65,7 @@ def test_absent_or_edited_data_is_refused_and_events_stand_in(folder, tmp_path):
 
 def test_predicting_never_downloads(folder, tmp_path, monkeypatch):
     monkeypatch.setenv("CHRONOLENS_DATA", str(tmp_path / "data"))
-    monkeypatch.setattr(download, "_download", lambda *_: pytest.fail("it downloads"))
+    monkeypatch.setattr(transfer, "Transfer", lambda *_, **__: pytest.fail("it downloads"))
     edit_config(folder, lambda config: config.update(data=composed(["data=uci"])["data"]))
     with pytest.raises(DataError, match="is absent"):
         chronolens.load(folder).predict(QUERY)
@@ -110,7 +110,7 @@ def test_an_incomplete_manifest_is_refused(folder, key):
 
 def test_weights_of_another_shape_are_refused(folder):
     edit_config(folder, lambda config: config["model"].update(width=16))
-    with pytest.raises(RunFolderError, match="do not fit SIG"):
+    with pytest.raises(RunFolderError, match="do not fit RankingSIG"):
         chronolens.load(folder)
 
 

@@ -112,7 +112,11 @@ def call(function: Callable[..., T], options: Config, key: str) -> T:
 
 
 def check_names(function: Callable[..., Any], options: Config, key: str) -> None:
-    parameters = inspect.signature(function).parameters
+    parameters = dict(inspect.signature(function).parameters)
+    base = getattr(function, "__base__", None)
+    if base and function.__module__.startswith("chronolens.models.") and "options" in parameters:
+        del parameters["options"]  # they are passed on to the model that it extends
+        parameters |= inspect.signature(base).parameters
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         return
     for name in options:

@@ -10,6 +10,9 @@ from chronolens.graph.sets import distinct
 
 STEPS = 5
 OWN_TRIED = 3  # of the model's best remaining events, at each step
+# Once one event of a chain is gone, the others add nothing to the fall. So an event keeps its own
+# fall if that is at least this share of the best set's.
+DECISIVE = 0.6
 TIE = 1e-4  # of two falls this close the first wins, so that rounding does not decide
 
 
@@ -20,7 +23,7 @@ def checked(case: Case, score: Tensor) -> Tensor:
     query = (case.output.logit > 0).nonzero().squeeze(1)
     if not len(query) or not score.shape[1]:
         return score
-    slots, fall = _best_removals(case, query, _queues(case, score)[query])
+    slots, fall, alone = _best_removals(case, query, _queues(case, score)[query])
     share = _shares(fall).masked_fill(slots < 0, 0)
     is_chosen = share > 0
     own = score[query]
@@ -30,7 +33,8 @@ def checked(case: Case, score: Tensor) -> Tensor:
     shrink = (0.99 * least / own.amax(1, keepdim=True).clamp(min=1e-9)).clamp(max=1)
     own = torch.where(own > 0, own * shrink, own)
     own[row, slots[row, step]] = share[row, step]
-    return score.index_copy(0, query, own)
+    is_decisive = (alone > 0) & (alone >= DECISIVE * fall.amax(1, keepdim=True))
+    return score.index_copy(0, query, torch.where(is_decisive, alone.maximum(own), own))
 
 
 def _queues(case: Case, score: Tensor) -> Tensor:
@@ -47,10 +51,10 @@ def _queues(case: Case, score: Tensor) -> Tensor:
     return slots.masked_fill(best <= 0, -1)[..., : STEPS + OWN_TRIED]
 
 
-def _best_removals(case: Case, query: Tensor, queues: Tensor) -> tuple[Tensor, Tensor]:
-    """[P, STEPS] slots, and the fall of the logit after each. Each step extends the best set by
-    the head of a queue. A queue's own first events compete too, since they may only count
-    together."""
+def _best_removals(case: Case, query: Tensor, queues: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """[P, STEPS] slots, the fall of the logit after each, and [P, C] the falls that the first step
+    measured. Each step extends the best set by the head of a queue. A queue's own first events
+    compete too, since they may only count together."""
     rows, chosen = torch.arange(len(query), device=query.device), queues[:, 0, :0]
     wanted = queues.new_tensor([OWN_TRIED] + [1] * (queues.shape[1] - 1))[:, None]
     for step in range(1, STEPS + 1):
@@ -60,11 +64,14 @@ def _best_removals(case: Case, query: Tensor, queues: Tensor) -> tuple[Tensor, T
         if step == STEPS:
             sets = torch.cat([sets, queues[..., :STEPS]], dim=1)
         fall = _falls(case, query, sets, sets[..., -1] >= 0)
+        if step == 1:
+            alone = fall.new_zeros(len(query), case.candidates.shape[1])
+            alone.scatter_add_(1, heads.clamp(min=0), fall.clamp(min=0))
         is_best = fall >= fall.amax(1, keepdim=True) - TIE
         chosen = sets[rows, is_best.byte().argmax(1)]
     prefixes = chosen[:, None].expand(-1, STEPS, -1)
     later = torch.ones(STEPS, STEPS, dtype=torch.bool, device=query.device).triu(1)
-    return chosen, _falls(case, query, prefixes.masked_fill(later, -1), chosen >= 0)
+    return chosen, _falls(case, query, prefixes.masked_fill(later, -1), chosen >= 0), alone
 
 
 def _falls(case: Case, query: Tensor, sets: Tensor, is_tried: Tensor) -> Tensor:

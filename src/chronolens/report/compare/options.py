@@ -19,7 +19,15 @@ INCIDENTAL = re.compile(
     r"|trainer\.(profiler|strategy|plugins)\b.*|callbacks\.(?!early_stopping\.|flat\.).*"
 )
 #: Data options that change what a model is given, and not what it is tested on.
-_INPUTS = re.compile(r"data\.(batch_size|landmarks|features|node_features|period|window)")
+_INPUTS = re.compile(
+    r"data\.(batch_size|landmarks|features|node_features|period|window"
+    r"|season|zero_floor|start|step_length)"
+)
+#: They say how a file is read, and the hash tells whether the same was read.
+_READING = re.compile(
+    r"data\.(node_|graph_)?(separator|encoding|header|decimal|sheet|date_format"
+    r"|max_row_mb|skip_bad_rows|ids|bipartite|distances)"
+)
 _FILES = ("data.path", "data.node_features", "data.graph")
 #: They change how many events are ranked among everyone, so runs that differ are not pooled.
 _RANKED = ("protocol.rank_queries", "protocol.val_rank_queries")
@@ -45,7 +53,7 @@ def options_of(result: Result) -> Labels:
     options = {
         key: f"[{', '.join(map(str, value))}]" if isinstance(value, list) else value
         for key, value in (_UNSAID | result.config).items()
-        if not key.startswith("logger.")
+        if not key.startswith("logger.") and not _READING.fullmatch(key)
     }
     for key in _FILES:  # a file may have moved: the hash tells whether it is the same
         if options.get(key):
