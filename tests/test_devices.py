@@ -96,7 +96,8 @@ def test_bfloat16_stays_near_full_precision(name, node_features, device):
     expected = step(model, batch)
     with torch.autocast(device.type, torch.bfloat16):
         found = [step(model, batch), model.eval()(batch.queries, batch.history).logit]
-    assert all(weight.grad.isfinite().all() for weight in model.parameters())
+    learned = [weight for weight in model.parameters() if weight.requires_grad]
+    assert all(weight.grad.isfinite().all() for weight in learned)
     for logit in found:  # the median, since rounding may change a top k
         assert (logit - expected).abs().median() < 0.05 * expected.abs().max()
 
