@@ -17,6 +17,9 @@ SMALL_RUN = (
     "protocol.val_rank_queries=10",
     "report.answers=false",
 )
+SIG_WITH_EVIDENCE = (
+    *("model=sig", "model.pair_evidence=true", "model.node_identity=false", "model.log_time=true"),
+)
 SMALL_PLANTED = ("data.num_events=1500", "data.num_nodes=40")
 MODELS = sorted(
     path.name.removesuffix(".yaml")

@@ -74,6 +74,7 @@ def test_an_installed_copy_trains_outside_the_checkout(tmp_path):
     where = call(sys.executable, "-c", "import chronolens; print(chronolens.__file__)", **there)
     assert where.startswith(str(site))
     quick = ("stages.confounders.encoder_steps=2", "stages.confounders.vade_steps=2")
+    quick += ("stages.tally.steps=2", "trainer.limit_train_batches=2")
     call(site / "bin/chronolens", "train", *SMALL_RUN, *SMALL_PLANTED, *quick, **there)
     (report,) = work.glob("outputs/**/report.html")
     assert {"test/ap", "explain/self/aufsc"} <= metrics_of(report.parent).keys()

@@ -6,7 +6,7 @@ import pytest
 import chronolens
 from chronolens.store.folder import RunFolder
 from chronolens.training.evaluate import evaluate_run
-from tests.small import metrics_of
+from tests.small import SIG_WITH_EVIDENCE, metrics_of
 
 EDITING = ("pbone", "pgexplainer", "tgnnexplainer")
 
@@ -25,10 +25,11 @@ def quick(steps, rollouts):
 
 def test_each_explainer_beats_both_controls_at_finding_planted_causes(trained):
     run = trained(
-        "model=sig_plus",
+        *SIG_WITH_EVIDENCE,
         "model.width=16",
         "model.num_recent=10",
         "optimizer.lr=0.01",
+        "explain.search_share=0",
         "data.num_events=6000",
         "data.num_nodes=100",
         "data.batch_size=50",

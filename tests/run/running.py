@@ -18,11 +18,11 @@ from chronolens.cli.main import main
 from chronolens.graph import Output
 from chronolens.models.base import LinkModel
 from chronolens.store.overrides import quoted
-from tests.small import SMALL_PLANTED, SMALL_RUN
+from tests.small import SIG_WITH_EVIDENCE, SMALL_PLANTED, SMALL_RUN
 
 QUICK = (*SMALL_RUN, "trainer.accelerator=cpu", "protocol.mrr_queries=0")
 SMALL_SIG = (
-    *("model=sig", "model.pair_evidence=true", "model.node_identity=false", "model.log_time=true"),
+    *SIG_WITH_EVIDENCE,
     "explain.num_queries=4",
     "model.width=16",
     "model.num_recent=5",

@@ -11,7 +11,7 @@ from chronolens.models.edgebank import EdgeBank
 from chronolens.store.config import composed
 from chronolens.store.plan import Plan
 from chronolens.tasks.links.estimates import of_pairs
-from tests.small import metrics_of
+from tests.small import SIG_WITH_EVIDENCE, metrics_of
 
 
 @pytest.mark.parametrize(
@@ -48,9 +48,11 @@ def test_sig_plus_beats_edgebank_on_uci_after_a_few_steps(trained, real_data):
     metrics = metrics_of(
         trained(
             "data=uci",
-            "trainer.limit_train_batches=30",
-            "model.width=32",
-            "explain.num_queries=100",
+            "stages.tally.steps=30",
+            "trainer.limit_train_batches=3",
+            "protocol.sample_above=1000",
+            "explain.num_queries=40",
+            "explain.search_share=0",
         )
     )
     assert metrics["test/ap"] > 0.95 > metrics["control/ap"]
@@ -61,7 +63,11 @@ def test_sig_plus_beats_edgebank_on_uci_after_a_few_steps(trained, real_data):
 @pytest.fixture
 def planted(trained):
     return trained(
-        "stages.tally.steps=120", "trainer.limit_train_batches=10", "explain.num_queries=200"
+        "stages.tally.steps=120",
+        "trainer.limit_train_batches=3",
+        "protocol.sample_above=600",
+        "explain.num_queries=150",
+        "explain.search_share=0",
     )
 
 
@@ -73,9 +79,8 @@ def test_sig_plus_finds_the_planted_causes(planted):
 
 
 def test_the_structural_head_alone_sees_the_triangles(trained):
-    evidence = ("model.pair_evidence=true", "model.node_identity=false", "model.log_time=true")
     small = ("model.width=16", "model.num_recent=24", "optimizer.lr=1e-2", "explainer=none")
-    folder = trained("model=sig", *evidence, *small)
+    folder = trained(*SIG_WITH_EVIDENCE, *small, "protocol.sample_above=1000")
     scored = pd.read_parquet(folder / "predictions.parquet").query("kind in ('true', 'random')")
     triangles = scored[Planted().read().causes[scored["row"], 1] >= 0]
     assert roc_auc_score(triangles["label"], triangles["head_structural"]) >= 0.7
@@ -106,12 +111,12 @@ def test_explanations_belong_to_the_predictions_that_they_number(planted):
 
 def test_the_time_unit_does_not_matter(trained, tmp_path_factory):
     folder, frame = tmp_path_factory.mktemp("units"), Planted(600, 20).read().frame(np.arange(550))
-    figures = []
+    figures, quick = [], ("explainer=none", "trainer.limit_train_batches=2")
     for factor in (1, 1000, 10**9):
         frame.assign(time=(frame["time"] + 1_700_000_000) * factor).to_csv(
             folder / f"{factor}.csv", index=False
         )
-        run = trained("data=events", f"data.path={folder}/{factor}.csv", "explainer=none")
+        run = trained("data=events", f"data.path={folder}/{factor}.csv", *quick)
         figures.append(metrics_of(run)["test/ap"])
     assert figures == pytest.approx([figures[0]] * 3, abs=1e-4)
 

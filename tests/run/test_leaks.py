@@ -19,7 +19,8 @@ NOISE = (
 )
 NARROW = {
     "sig": ("model.width=16", "model.num_recent=10"),
-    "sig_plus": ("model.width=16", "model.num_recent=10"),
+    "sig_plus": ("model.width=16", "model.num_recent=10", "model.events_per_epoch=400"),
+    "tally": ("model.depth=30", "model.breadth=4", "model.events_per_epoch=1000"),
     "graphmixer": ("model.width=16",),
     "tgat": ("model.width=16", "model.num_recent=4"),
 }

@@ -38,7 +38,8 @@ def test_a_project_that_was_moved_works_in_a_new_process(messages, tmp_path):
     old, new = tmp_path / "old", tmp_path / "new place, é"
     (old / "tables").mkdir(parents=True)
     shutil.copy(messages, old / "tables")
-    train(composed([*SMALL_RUN, *on(old / "tables/messages.csv", "model=sig")]), old / "out/run")
+    brief = ("model=sig", "stages.confounders.encoder_steps=2", "stages.confounders.vade_steps=2")
+    train(composed([*SMALL_RUN, *on(old / "tables/messages.csv", *brief)]), old / "out/run")
     old.rename(new)
     before = contents(new)
     options = [f"run={new}/out/run", f"queries={new}/out/run/predictions.parquet", "out=a.parquet"]

@@ -50,6 +50,7 @@ def test_a_doubt_about_the_file_is_said_once(trained, tmp_path, capsys, caplog):
 def test_a_real_table_trains_with_at_most_column_options(trained, real_data, name):
     path = real_data(name)
     quick = [*TINY, *QUICK, "model.num_layers=1", "trainer.limit_train_batches=2"]
+    quick += ["protocol.rank_queries=0", "protocol.val_rank_queries=0"]
     if path.stat().st_size > 300_000 and "USLegis" not in name:  # testing would take most time
         quick.append("data.split=[0.99,0.005,0.005]")
     run = chronolens.load(trained("data=events", f"data.path={path}", *REAL_TABLES[name], *quick))

@@ -207,10 +207,10 @@ def test_a_links_picture_shares_its_layout_and_scale_between_steps(weekly):
 
 
 def test_the_reports_show_relevance(weekly, monthly):
-    for folder, control in ((weekly, "linked before"), (monthly, "last value")):
-        page = (folder / "report.html").read_text()
-        assert "data:image/png" in page and control in page
-    assert "&lt;b&gt;" in page
+    links, readings = ((folder / "report.html").read_text() for folder in (weekly, monthly))
+    assert "data:image/png" in links and "linked before" in links
+    assert 'id="forecast-reasons"' in readings and "last value" in readings
+    assert "&lt;b&gt;" in readings
 
 
 def test_the_commands_take_a_signal_run(monthly, tmp_path, capsys):
