@@ -38,6 +38,7 @@ def brief(run: LinkRun, settings: ReportSettings, seconds: float) -> Answers:
     briefing.step("importances", briefing.importances, 0.4)
     briefing.step("next_links", briefing.next_links, 0.5)
     briefing.step("next_links", briefing.reasons, 1.0)
+    briefing.step("importances", briefing.more_importances, 0.8)
     briefing.tell_of_search()
     return briefing.answers
 
@@ -58,6 +59,7 @@ class _Briefing:
         self.waiting = self.answers.activity.index  # the sources that have no links yet
         self.links = as_links(np.zeros(0, int), np.zeros(0, int), np.zeros(0))
         self.texts: list[str] = []  # the reasons for the first of `links`
+        self.num_sampled = 0  # events behind the importances
         self.reason_seconds = 0.05  # for one link: a slow model's, until it has been measured
 
     def step(self, part: Part, work: Callable[[float], None], share: float) -> None:
@@ -104,14 +106,18 @@ class _Briefing:
             self.reason_seconds = max(monotonic() - start, 1e-6) / len(links)
 
     def importances(self, seconds: float) -> None:
-        columns = len(self.schema.features) + min(len(self.schema.node_feature_names), 50)
-        each = self.reason_seconds * (REASONS_AN_EVENT + columns)
-        count = int(min(seconds / each, MOST_SAMPLED))
-        if count < LEAST_SAMPLED:
+        if (count := self._sample_within(seconds)) < LEAST_SAMPLED:
             raise TimeLimitError
-        self.answers.importances = self.run.importance(num_events=count)
+        self.answers.importances, self.num_sampled = self.run.importance(num_events=count), count
         if count < MOST_SAMPLED:
             self._cut("importances", f"There was time for {count} events, not {MOST_SAMPLED}.")
+
+    def more_importances(self, seconds: float) -> None:
+        """A small sample is noisy, so time that the search left over goes to a larger one."""
+        if "importances" in self.answers.cut and self._sample_within(seconds) > self.num_sampled:
+            self.answers.cut.remove("importances")
+            del self.answers.gaps["importances"]
+            self.importances(seconds)
 
     def outlook(self, seconds: float) -> None:
         if not seconds:
@@ -140,6 +146,11 @@ class _Briefing:
             limits.append(f"the reasons of the {with_reasons:,} most active")
         if limits:
             self._cut("next_links", f"There was time only for {', and for '.join(limits)}.")
+
+    def _sample_within(self, seconds: float) -> int:
+        columns = len(self.schema.features) + min(len(self.schema.node_feature_names), 50)
+        each = self.reason_seconds * (REASONS_AN_EVENT + columns)
+        return int(min(seconds / each, MOST_SAMPLED))
 
     def _cut(self, part: Part, why: str) -> None:
         self.answers.gaps[part] = why
