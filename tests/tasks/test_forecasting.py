@@ -189,3 +189,12 @@ def test_it_works_with_a_trainer_of_ones_own(tmp_path):
     assert_allclose(predicted.flatten(), task.predictions["prediction"], rtol=1e-6)
     Trainer(limit_test_batches=1, accelerator="cpu", **QUIET).test(again, data, verbose=False)
     assert len(again.predictions) == 16 * 3 * 2
+
+
+@pytest.mark.parametrize(("least", "expected"), [(3.0, [0, 2, -5]), (-3.0, [-5, 2, -5])])
+def test_an_interval_stops_at_zero_if_no_reading_was_negative(least, expected):
+    table = readings().abs() + 3
+    table.iloc[0, 0] = least
+    units = loaded(table, zero_floor=True).series.units
+    low, prediction = torch.tensor([-5.0, 2, -5]), torch.tensor([4.0, 4, -1])
+    assert units.low_end(low, prediction).tolist() == expected

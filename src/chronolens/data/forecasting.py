@@ -26,6 +26,7 @@ class Units:
     deviation: list[float]
     target: int  # the channel that is forecast
     floor: float | None = None  # no forecast is lower
+    signed: bool = True  # or else no interval reaches below 0
 
     @classmethod
     def fit(cls, readings: Readings, end: int, target: int, zero_floor: bool = False) -> Self:
@@ -41,7 +42,8 @@ class Units:
         values = readings.values[:end, :, target]
         values = values[~np.isnan(values)]
         piles_up = values.min() == 0 and (values == 0).mean() >= ZEROS_AT_FLOOR
-        return cls(mean, deviation, target, 0.0 if zero_floor and piles_up else None)
+        floor = 0.0 if zero_floor and piles_up else None
+        return cls(mean, deviation, target, floor, not zero_floor or bool(values.min() < 0))
 
     def scaled(self, values: np.ndarray) -> Tensor:
         """[..., D]; NaN stays NaN."""
@@ -61,6 +63,10 @@ class Units:
         return values.masked_fill(
             values < self.floor + self.deviation[self.target] / 100, self.floor
         )
+
+    def low_end(self, low: Tensor, prediction: Tensor) -> Tensor:
+        """Of an interval, which must still hold its prediction."""
+        return self.floored(low if self.signed else low.where(prediction < 0, low.clamp(min=0)))
 
     def restored(self, output: Tensor) -> Tensor:
         """Scaled forecasts in the data's units."""

@@ -145,7 +145,8 @@ class SignalRun(Run):
         by_step = error.groupby(tested.get("ahead", np.full(len(error), series.ahead[0])))
         reach = by_step.quantile(level, interpolation="higher").reindex(ahead)
         half = torch.tensor(reach.to_numpy(np.float32))
-        return Band(prediction, series.units.floored(prediction - half), prediction + half)
+        low = series.units.low_end(prediction - half, prediction)
+        return Band(prediction, low, prediction + half)
 
     @cached_property
     def _training_series(self) -> Series:

@@ -49,4 +49,4 @@ def band(model: Any, found: Tensor | Forecast, units: Units, level: float = LEVE
         return Band(prediction)
     factor = head.calibration.at(level) * units.deviation[units.target]
     low, high = prediction - factor * found.below, prediction + factor * found.above
-    return Band(prediction, units.floored(low), high)
+    return Band(prediction, units.low_end(low, prediction), high)

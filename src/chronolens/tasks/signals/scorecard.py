@@ -64,7 +64,7 @@ def with_interval(prediction: Tensor, val_errors: Tensor, units: Units) -> Band:
     errors = val_errors.flatten(0, -2).numpy().T
     reach = [np.quantile(known, LEVEL, method="higher") for known in _without_gaps(errors)]
     half = torch.tensor(np.array(reach), dtype=prediction.dtype)
-    return Band(prediction, units.floored(prediction - half), prediction + half)
+    return Band(prediction, units.low_end(prediction - half, prediction), prediction + half)
 
 
 def leads(model: Errors, rule: Errors, furthest: int) -> dict[str, float]:
