@@ -25,7 +25,7 @@ from chronolens.store.config import composed
 from chronolens.store.plan import Plan, build_model
 from chronolens.training.process import prepare_process
 
-MODELS = ("sig_plus", "graphmixer", "tgat", "tgn")
+MODELS = ("graphmixer", "tgat", "tgn")
 TRAINING_STEPS = 30
 NUM_QUERIES = 20  # for the comparison
 REPEATS = 2  # the quicker counts
