@@ -2,7 +2,7 @@
 
     python -m benchmarks.confounders [--seeds 3] [--models paper evidence] [--also OVERRIDE ...]
 
-Each run takes about 15 s on one core.
+Each run takes about 25 s on one core.
 """
 
 import argparse
@@ -29,11 +29,13 @@ MODELS = {
     ),
 }
 PLAIN = ("model.lambda_t=0", "model.lambda_s=0")
+REX = "model._target_=benchmarks.rex.RexSIG"
 TRIALS = {
     "Never saw the shortcut": (*PLAIN, "data.reliability=[0.5]"),
     "No confounder loss": PLAIN,
     "The paper's losses": (),
-    "V-REx": (*PLAIN, "model.lambda_rex=300"),
+    "V-REx, weight 50": (*PLAIN, REX, "+model.lambda_rex=50"),
+    "V-REx, weight 300": (*PLAIN, REX, "+model.lambda_rex=300"),
 }
 
 

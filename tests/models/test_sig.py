@@ -9,13 +9,13 @@ from sklearn.metrics import adjusted_rand_score
 from torch.distributions import Categorical, Normal, kl_divergence
 from torch.testing import assert_close
 
+from benchmarks.rex import risk_variance
 from chronolens.errors import ConfigError
 from chronolens.graph import History, Queries
 from chronolens.models.layers import LogTimeEncoding
 from chronolens.models.sig import SIG
 from chronolens.models.sig.heads import Classifier
 from chronolens.models.sig.neighbours import Neighbours
-from chronolens.models.sig.rex import risk_variance
 from chronolens.models.vade import VaDE
 from tests.small import NUM_NODES, random_links, random_stream, spec_of
 
@@ -183,10 +183,6 @@ def test_the_rex_penalty_is_on_average_the_variance_of_the_periods_risks():
     batches = risk[period] + torch.randn(1000, 30, generator=draws) / 2
     found = torch.stack([risk_variance(losses, period, 4) for losses in batches]).mean()
     assert float(found) == pytest.approx(float(risk.var(correction=0)), abs=0.004)
-    stream, links = random_stream(), random_links()
-    model = build(stream, lambda_rex=7.0).train()
-    terms = model.loss(model(Queries.of(links), History.of(stream)), torch.arange(24) % 2.0)
-    assert terms["rex"] != 0 and model.loss_weights["rex"] == 7
 
 
 def test_two_hops_reach_the_neighbours_last_ten_partners():

@@ -55,7 +55,6 @@ class Output:
     events: Scores | None = None  # the model's own explanation
     nodes: Scores | None = None
     attention: Scores | None = None  # attention weights on events
-    time: Tensor | None = None  # [Q] of the queries, for a loss that depends on it
     #: SIG's causal subgraphs: the events and the nodes whose scores are positive.
     kept: tuple[Scores, Scores] | None = None
     #: The SIG paper's explanation: the attention on events, and that on nodes.

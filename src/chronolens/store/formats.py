@@ -40,7 +40,7 @@ _ADDED: dict[str, Any] = {
 }
 #: The same for the options of one class. A reader's go beside it, under `data`.
 _ADDED_BY_CLASS: dict[str, dict[str, Any]] = {
-    "SIG": {"exclude_self": False, "lambda_rex": 0.0, "rex_periods": 2},
+    "SIG": {"exclude_self": False},
     "GCNGRU": {"context": False},
     "SignalData": {"steps": None, "season": "auto", "zero_floor": False},
     "NamedSignal": _nulls("start step_length"),

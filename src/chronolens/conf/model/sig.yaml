@@ -16,8 +16,6 @@ model:
   lambda_i: 1.0
   lambda_t: 0.5
   lambda_s: 0.5
-  lambda_rex: 0.0  # V-REx: the weight of the variance of the risk over periods of training
-  rex_periods: 2
   num_confounders: 10
   confounder_width: 64
   pair_evidence: false

@@ -21,7 +21,6 @@ from chronolens.models.sig.heads import Classifier, ConfounderDictionary, Interv
 from chronolens.models.sig.neighbours import Neighbours
 from chronolens.models.sig.own_scores import OwnScores
 from chronolens.models.sig.paper import StructuralExtractor, TemporalExtractor
-from chronolens.models.sig.rex import risk_variance
 from chronolens.models.sig.subgraph import Subgraph
 
 WINDOW_EVENTS = 2000  # by default, T is the time that this many training events take
@@ -36,11 +35,6 @@ class SIG(LinkModel):
             "model.exclude_self",
             "only a further hop leads back to a node",
             when=lambda options: options.get("model.num_hops") == 1,
-        ),
-        NoEffect(
-            "model.rex_periods",
-            "model.lambda_rex is 0",
-            when=lambda options: not options.get("model.lambda_rex"),
         ),
     )
 
@@ -63,8 +57,6 @@ class SIG(LinkModel):
         num_meetings: int = 0,
         log_time: bool = False,
         exclude_self: bool = False,
-        lambda_rex: float = 0.0,
-        rex_periods: int = 2,
     ) -> None:
         super().__init__()
         lambdas = (lambda_i, lambda_t, lambda_s)
@@ -85,9 +77,6 @@ class SIG(LinkModel):
             pair_evidence or (node_identity and not num_meetings),
             "model.node_identity=false and model.num_meetings need model.pair_evidence=true",
         )
-        require(lambda_rex >= 0, "model.lambda_rex must not be negative")
-        require(2 <= rex_periods <= 100, "model.rex_periods must be from 2 to 100")
-        self.lambda_rex, self.rex_periods, self.span = lambda_rex, rex_periods, spec.span
         self.num_recent, self.num_hops, self.num_meetings = num_recent, num_hops, num_meetings
         self.window = window or max(WINDOW_EVENTS * spec.mean_gap, spec.tick)
         self.lambdas = dict(zip(("iid", "temporal", "structural"), lambdas, strict=True))
@@ -139,7 +128,7 @@ class SIG(LinkModel):
             heads = {name: head + offset for name, head in heads.items()}
         logit = heads["iid"] if self.lambdas["iid"] else self._mean_of_trained(heads)
         if self.training:
-            return Output(logit, heads, time=queries.time[queries.pair[:, 0]])
+            return Output(logit, heads)
 
         if isinstance(self.structural, StructuralExtractor):
             time = queries.time[queries.pair].unsqueeze(-1)
@@ -156,21 +145,15 @@ class SIG(LinkModel):
         return distinct(torch.cat([of_ends, self._meetings(queries, history).id], dim=1))
 
     def loss(self, output: Output, labels: Tensor) -> dict[str, Tensor]:
-        """The three risks of equation 16, and on request V-REx's penalty."""
-        terms = {
+        """The three risks of equation 16."""
+        return {
             name: F.binary_cross_entropy_with_logits(logit, labels)
             for name, logit in output.heads.items()
         }
-        if self.lambda_rex and output.time is not None:
-            losses = F.binary_cross_entropy_with_logits(output.logit, labels, reduction="none")
-            period = (output.time / self.span * self.rex_periods).long()
-            period = period.clamp(0, self.rex_periods - 1)
-            terms["rex"] = risk_variance(losses.float(), period, self.rex_periods)
-        return terms
 
     @property
     def loss_weights(self) -> dict[str, float]:
-        return self.lambdas | {"rex": self.lambda_rex} if self.lambda_rex else self.lambdas
+        return self.lambdas
 
     def _meetings(self, queries: Queries, history: History) -> Events:
         links = queries.links

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from chronolens.data.batches import LinkBatch
 from chronolens.explain.events.case import keyed_noise
-from chronolens.graph import Links, Output
+from chronolens.graph import Links
 from chronolens.models.sig.ranker import RankingSIG
 from chronolens.models.tally import Tally
 from chronolens.models.tally.evidence import Evidence
@@ -114,10 +114,6 @@ def _correction_terms(model: RankingSIG, field: Field, batch: LinkBatch) -> dict
         # The rivals were drawn by Tally's softmax, so its logits cancel from the sampled one.
         ranking = -_at(corrections[name], hard).log_softmax(1)[:, 0].mean()
         terms[name] = ranking + _link_risk(logit.view_as(batch.labels), batch.labels)
-    if model.lambda_rex:
-        logit = _at(first + corrections["logit"], labelled).flatten()
-        output = Output(logit, time=batch.queries.links.time)
-        terms |= model.loss(output, batch.labels.flatten())  # without heads, V-REx's term alone
     return terms
 
 

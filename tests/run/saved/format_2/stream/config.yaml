@@ -97,8 +97,6 @@ model:
   lambda_i: 1.0
   lambda_t: 0.5
   lambda_s: 0.5
-  lambda_rex: 0.0
-  rex_periods: 2
   num_confounders: 10
   confounder_width: 4
   pair_evidence: true
