@@ -111,8 +111,7 @@ class Bench:
         out, cost = self.folder / data / model, self.folder / f"{data}-{model}.json"
         if not cost.exists():
             chosen = [] if model == RELEASE else [f"model={model}"]
-            main = "from chronolens.cli.main import main; main()"
-            arguments = ["-c", main, "train", *options, *chosen, f"hydra.run.dir={out}"]
+            arguments = ["-m", "chronolens", "train", *options, *chosen, f"hydra.run.dir={out}"]
             start, process = perf_counter(), self._start(data, model, arguments, subprocess.DEVNULL)
             _, status, usage = os.wait4(process.pid, 0)
             assert status == 0, f"{model} failed on {data}"

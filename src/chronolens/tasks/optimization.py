@@ -34,4 +34,6 @@ def build_schedule(
         given.get("total_steps") or given.get("epochs")
     )
     steps = {"total_steps": trainer.estimated_stepping_batches} if lacks_steps else {}
+    if steps and given.get("pct_start", 0) * steps["total_steps"] == 1:
+        steps["total_steps"] += 1  # OneCycleLR divides by zero if it warms up in exactly one step
     return {"scheduler": make(optimizer, **steps), **timing}
