@@ -8,7 +8,7 @@ import torch
 from torch.testing import assert_close
 
 from chronolens.data.batches import LinkBatch
-from chronolens.graph import History, Links, Queries, Questions
+from chronolens.graph import Features, History, Links, NodeFeatures, Queries, Questions
 from chronolens.graph.candidates import likely_candidates
 from chronolens.graph.pairs import CandidatePairs
 from chronolens.models.base import LinkModel
@@ -54,6 +54,18 @@ def test_scoring_everyone_equals_scoring_each_pair(kind, one_moment, monkeypatch
     questions = replace(asked_of(model, links).questions, time=asked[1])
     by_pairs = LinkModel.score_candidates(model, questions, NODES, HISTORY)
     assert_close(model.score_candidates(questions, NODES, HISTORY), by_pairs, atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("inverse", [False, True])
+@torch.no_grad()
+def test_a_candidate_is_read_again_after_its_own_events_and_when_its_features_change(inverse):
+    versions = Features.unscaled(torch.randn(2 * NUM_NODES, 2))
+    changing = NodeFeatures(versions, torch.tensor([-torch.inf, 40.0], dtype=torch.float64))
+    history = History.of(replace(STREAM, node_features=changing))
+    model, links = built("tally"), random_links(count=60)
+    questions = Questions.of(links.src, links.time, inverse=inverse)
+    by_pairs = model.logits(questions.links(NODES).flatten(), history).view(len(links), -1)
+    assert_close(model.score_candidates(questions, NODES, history), by_pairs, atol=1e-5, rtol=1e-4)
 
 
 @pytest.mark.parametrize("kind", ["tally", "sig_plus"])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, Self
 
 import torch
@@ -25,7 +26,7 @@ class Events:
     age: Tensor  # float64; 0 for padding
     weight: Tensor  # 0 for padding. Models multiply it into every mean and softmax
 
-    @property
+    @cached_property
     def real(self) -> Tensor:
         return self.id >= 0
 

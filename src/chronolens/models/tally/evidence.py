@@ -85,10 +85,14 @@ class TallyEvidence:
     pairs: CandidatePairs
     asker: TimelineProfile  # a row for each question
     candidate: TimelineProfile  # a row for each pair, or for each of `shared_by`'s equal runs
-    shared_by: int  # the questions of one moment that are paired with the same candidates
     meetings: TimelineProfile  # a row for each pair that has met
     walks: list[EventTerms]  # of one, two and three steps
     added: dict[str, AddedEvidence] = field(default_factory=dict)
+
+    @property
+    def shared_by(self) -> int:
+        """The questions of one moment that are paired with the same candidates, or 1."""
+        return len(self.pairs) // len(self.candidate.values) if len(self.pairs) else 1
 
     @property
     def met(self) -> Tensor:

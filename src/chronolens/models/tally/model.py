@@ -22,7 +22,7 @@ from chronolens.models.objectives import (
 )
 from chronolens.models.tally.clock import clock_leads
 from chronolens.models.tally.contributions import contributions
-from chronolens.models.tally.evidence import Askers, TallyEvidence, limited
+from chronolens.models.tally.evidence import Askers, TallyEvidence, TimelineProfile, limited
 from chronolens.models.tally.network import TallyNetwork
 from chronolens.models.tally.paths import WalkDescriber
 from chronolens.models.tally.patterns import Patterns
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 SEARCH_ABOVE = 4096  # candidates; among more, only those that a search finds are scored
 SEARCH_SIZE = 768
 MATCHED = 128  # of those are found by their node features, where there are any
-PASS_PAIRS = 2**14
+PASS_PAIRS = 2**15
 PASS_QUESTIONS = 256
 DRAWS = 5  # of each kind of training candidate
 
@@ -126,19 +126,16 @@ class Tally(LinkModel):
     def askers(self, questions: Questions, history: History, steps: int = 3) -> Askers:
         return Askers.of(questions, history, self.depth, self.breadth, steps)
 
-    def evidence(self, askers: Askers, pairs: CandidatePairs, shared_by: int = 1) -> TallyEvidence:
-        own, network = slice(len(pairs) // shared_by), self.network
-        question, inverse = pairs.question[own], askers.questions.inverse
-        if inverse is not None:
-            inverse = taken(inverse, question)
+    def evidence(
+        self, askers: Askers, pairs: CandidatePairs, candidate: TimelineProfile | None = None
+    ) -> TallyEvidence:
+        """`candidate` is the candidates' profile, where there is a quicker way to it."""
+        network = self.network
         evidence = TallyEvidence(
             askers,
             pairs,
             self.profiler.askers(askers),
-            self.profiler.nodes(
-                pairs.candidate[own], askers.when[question], inverse, askers.history
-            ),
-            shared_by,
+            candidate or self.profiler.candidates(askers, pairs),
             self.profiler.meetings(askers, pairs),
             self.describer(askers, pairs),
         )
@@ -146,7 +143,7 @@ class Tally(LinkModel):
             evidence.added["types"] = network.types.read(evidence)
         if network.clock is not None and (clock := self.patterns.clock):
             evidence.added["clock"] = network.clock.read(evidence, clock)
-        if network.taste is not None and (tables := self.patterns.tables(question.device)):
+        if network.taste is not None and (tables := self.patterns.tables(pairs.question.device)):
             evidence.added["taste"] = network.taste.read(evidence, tables)
         return evidence
 
@@ -245,16 +242,17 @@ class Tally(LinkModel):
         fill = self._fill_found if searches else self._fill_all
         for start in range(0, len(questions), size):
             rows = slice(start, start + size)
-            fill(logits[rows], self.askers(questions[rows], history), candidates)
+            # Inference mode spares each of the many small operations its bookkeeping.
+            with torch.inference_mode(not torch.is_grad_enabled()):
+                fill(logits[rows], self.askers(questions[rows], history), candidates)
         return logits
 
     def _fill_all(self, logits: Tensor, askers: Askers, candidates: Tensor) -> None:
-        time, inverse = askers.questions.time, askers.questions.inverse
-        are_alike = (time == time[0]).all() and (inverse is None or (inverse == inverse[0]).all())
         for start in range(0, len(candidates), PASS_PAIRS):
             columns = slice(start, start + PASS_PAIRS)
             pairs = CandidatePairs.every(len(askers), candidates[columns])
-            scored = self.network(self.evidence(askers, pairs, len(askers) if are_alike else 1))
+            profile = self.profiler.everyone(askers, candidates[columns])
+            scored = self.network(self.evidence(askers, pairs, profile))
             logits[:, columns] = scored.view(len(askers), -1)
 
     def _fill_found(self, logits: Tensor, askers: Askers, candidates: Tensor) -> None:

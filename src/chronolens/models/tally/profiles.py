@@ -55,6 +55,44 @@ class TimelineProfiler(AgeScale):
         columns += [*facing(changes[0], changes[1], inverse), features, *more]
         return TimelineProfile(torch.cat(columns, dim=1), events, NODE_RANKS)
 
+    def candidates(self, askers: Askers, pairs: CandidatePairs) -> TimelineProfile:
+        inverse = askers.questions.inverse
+        if inverse is not None:
+            inverse = taken(inverse, pairs.question)
+        return self.nodes(pairs.candidate, askers.when[pairs.question], inverse, askers.history)
+
+    def everyone(self, askers: Askers, candidates: Tensor) -> TimelineProfile:
+        """As `candidates`, where each of B questions has the same D. Between two events of its own
+        a candidate only ages, so few of them need a search. Questions of one moment share D rows.
+        """
+        when, history, inverse = askers.when, askers.history, askers.questions.inverse
+        nodes = history.stream.node_features
+        has_one_direction = inverse is None or bool((inverse == inverse[0]).all())
+        if history.is_edited or not has_one_direction:
+            return self.candidates(askers, CandidatePairs.every(len(askers), candidates))
+        if (when.time == when.time[0]).all():
+            return self.candidates(askers, CandidatePairs.every(1, candidates))
+
+        reached = history.index.involving.place(candidates, when.before[:, None])  # [B, D]
+        has_changed = F.pad(reached.diff(dim=0) != 0, (0, 0, 1, 0), value=True)
+        if nodes is not None:
+            has_changed[1:] |= (
+                torch.bucketize(when.time, nodes.since, right=True).diff()[:, None] != 0
+            )
+        question, column = has_changed.nonzero(as_tuple=True)
+        read = self.candidates(askers, CandidatePairs(question, candidates[column], len(askers)))
+
+        number = has_changed.flatten().cumsum(0).view_as(has_changed) * has_changed
+        row = number.cummax(0).values.flatten() - 1  # of each candidate's latest read
+        event_time = taken(history.stream.time, torch.cat(read.events, dim=1))
+        age = when.time[:, None, None] - event_time.index_select(0, row).unflatten(0, reached.shape)
+        values = read.values.index_select(0, row)
+        fresh = values[:, : event_time.shape[1]]
+        fresh.copy_(self.freshness(age.flatten(0, 1)).mul_(fresh.sign().abs_()))
+        return TimelineProfile(
+            values, [ids.index_select(0, row) for ids in read.events], NODE_RANKS
+        )
+
     def askers(self, askers: Askers) -> TimelineProfile:
         """Beside the node itself: the stream's pace, its habits, and its partners' features."""
         node, when = askers.questions.node, askers.when
