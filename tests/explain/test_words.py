@@ -17,12 +17,13 @@ from chronolens.explain.words.evidence import EvidenceFinder, Link
 from chronolens.explain.words.reasons import LinkReasons
 from chronolens.explain.words.teller import Teller, Wording
 from chronolens.explain.words.times import TimeWords
-from chronolens.graph import History, Links, Output
+from chronolens.graph import DataSpec, History, Links, Output
 from chronolens.io.clock import Clock
 from chronolens.models.base import LinkModel
 from chronolens.models.edgebank import EdgeBank
 from chronolens.models.scoring import Scorer
 from chronolens.models.sig import SIG
+from chronolens.models.tally import Tally
 from tests.explain.logs import links_of, log_of, spec_for
 from tests.models.plain_attention import shaken
 
@@ -284,6 +285,22 @@ def test_numbers_are_named_as_nodes_and_a_sentence_opens_with_a_capital():
         "The model does not expect a link from node 7 to node 8. Node 7 has no earlier event. "
         "Node 8 has no earlier event.",
     ]
+
+
+def test_a_verb_stands_for_the_type_that_is_asked_about_and_else_for_the_commonest():
+    rows = pd.DataFrame({"src": "A", "dst": "B", "time": [1, 2, 3], "kind": ["buy", "buy", "undo"]})
+    log = log_of(rows, type="kind")
+    undo, buy = (replace(links_of(log, "A", "B"), type=torch.tensor([n])) for n in (1, 0))
+
+    def told(links, **verb):
+        reasons = LinkReasons(Scorer(Tally(DataSpec(2, num_types=2)), log.history), log, links)
+        teller = Teller(EvidenceFinder(log), Wording("bought").with_verb(verb.get("verb"), links))
+        link, _, found = reasons.weighed([0])[0]
+        return teller.sentence(link, next(one for one in found if one.kind == evidence.SAME_TYPE))
+
+    assert told(undo, verb="returned").startswith('A returned B once (type "undo")')
+    assert told(undo).startswith('A had 1 "undo" event')
+    assert told(Links.cat([undo, buy]), verb="paid").startswith('A had 1 "undo" event')
 
 
 def test_a_text_passes_on_no_escape_codes():

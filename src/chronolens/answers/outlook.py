@@ -27,7 +27,14 @@ WALK_ENDS = 10_000  # the best of those by activity and number of walks
 
 
 def outlook(
-    chances: Chances, time: Any, horizon: float, k: int, new_only: bool, type: int, wording: Wording
+    chances: Chances,
+    time: Any,
+    horizon: float,
+    k: int,
+    new_only: bool,
+    type: int,
+    wording: Wording,
+    verb: str | None,
 ) -> pd.DataFrame:
     """`time` is the user's."""
     log, when = chances.log, chances.log.time(time)
@@ -36,7 +43,7 @@ def outlook(
     chance = chances.of(links, horizon)
     best = chance.argsort(descending=True, stable=True)[:k]
     frame = log.link_frame(links[best], log.written_time(time))
-    reasons = outlook_reasons(chances, links[best], horizon, wording)
+    reasons = outlook_reasons(chances, links[best], horizon, wording.with_verb(verb, links))
     return with_answers(frame, chance=chance[best].numpy()).assign(reasons=reasons)
 
 

@@ -61,7 +61,7 @@ class LinkReasons:
 
     def texts(self, queries: Iterable[int] | None = None, verb: str | None = None) -> list[str]:
         """Up to four sentences for each query."""
-        teller = Teller(self._finder, replace(self.wording, verb=verb or self.wording.verb))
+        teller = Teller(self._finder, self.wording.with_verb(verb, self.links))
         wanted = range(len(self.links)) if queries is None else queries
         return [teller.text(*weighed) for weighed in self.weighed(wanted)]
 

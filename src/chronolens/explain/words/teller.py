@@ -1,14 +1,15 @@
 """Tells reasons in the user's own names, nouns, types and dates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from typing import Self
 
 import numpy as np
 
 from chronolens.explain.words import evidence
 from chronolens.explain.words.evidence import EvidenceFinder, Link, Reason
 from chronolens.explain.words.times import DAY, HOUR, MINUTE
-from chronolens.graph import ANY_TYPE
+from chronolens.graph import ANY_TYPE, Links
 from chronolens.wording import counted, escaped, joined, plural
 
 PLAIN_VERB = "linked to"
@@ -25,6 +26,15 @@ class Wording:
     verb: str = PLAIN_VERB
     src_noun: str | None = None
     dst_noun: str | None = None
+    type: int | None = None  # the one that the verb stands for; by default the commonest
+
+    def with_verb(self, verb: str | None, links: Links) -> Self:
+        """A verb that comes with a question about one type stands for that type."""
+        if verb in (None, self.verb):
+            return self
+        asked = links.type_or_any.unique().tolist()
+        is_one_type = len(asked) == 1 and asked[0] != ANY_TYPE
+        return replace(self, verb=str(verb), type=asked[0] if is_one_type else None)
 
 
 class Teller:
@@ -252,11 +262,11 @@ class Teller:
 
     @cached_property
     def _verbs_type(self) -> int | None:
-        """The user's verb stands for the commonest type, so that a return is never "bought"."""
+        """The user's verb stands for one type, so that a return is never "bought"."""
         types = self.log.table.type
         if types is None or self.wording.verb == PLAIN_VERB:
             return None
-        return int(np.bincount(types).argmax())
+        return int(np.bincount(types).argmax()) if self.wording.type is None else self.wording.type
 
     @property
     def _note(self) -> str:
