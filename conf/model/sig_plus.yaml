@@ -20,7 +20,9 @@ model:
 stages:
   tally:
     _target_: chronolens.tasks.links.first_stage.FirstStage
-    steps: 640
+    steps: null  # as many as model=tally takes: 400 to 640, or fewer on a short file
+    clock: auto  # these two are stages.patterns of model=tally
+    taste: auto
 
 optimizer:
   lr: 3.0e-3

@@ -1,7 +1,9 @@
 """Batches of link queries, built as they are needed."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import count
 
 import numpy as np
 import torch
@@ -101,10 +103,15 @@ class TrainingBatches:
             links = with_negatives(positives, negatives)
             yield LinkBatch.of(links[self.shard.rows], self.history, item[self.shard.rows])
 
+    def endless(self) -> Iterator[LinkBatch]:
+        """One epoch after another."""
+        for epoch in count(self.epoch()):
+            yield from replace(self, epoch=partial(int, epoch))
+
     def _order(self, rng: np.random.Generator) -> np.ndarray:
-        count = len(self.positives)
+        total = len(self.positives)
         if self.events_per_epoch is None:
-            return rng.permutation(count) if self.shuffle else np.arange(count)
-        cycle = np.random.default_rng([self.seed, 0, 1]).permutation(count)
+            return rng.permutation(total) if self.shuffle else np.arange(total)
+        cycle = np.random.default_rng([self.seed, 0, 1]).permutation(total)
         start = self.epoch() * self._count  # each epoch goes on where the last one ended
-        return cycle[(start + rng.permutation(self._count)) % count]
+        return cycle[(start + rng.permutation(self._count)) % total]

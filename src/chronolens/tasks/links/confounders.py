@@ -1,15 +1,13 @@
 """SIG's confounder dictionary (section 5.3)."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count, islice
+from itertools import islice
 from typing import Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from chronolens.data.batches import LinkBatch
 from chronolens.data.links import LinkData
 from chronolens.errors import require
 from chronolens.graph import Queries
@@ -52,7 +50,8 @@ class Confounders(Stage):
     def encoder(self, data: LinkData) -> GraphMixer:
         model = GraphMixer(data.spec, self.num_recent, self.width // 2, num_layers=1, expansion=2)
         optimizer = torch.optim.Adam(model.parameters(), lr=3e-3, fused=True)
-        for batch in islice(self._endless(data), self.encoder_steps):
+        batches = data.training_batches(BATCH_SIZE, epoch=lambda: 10**6)  # unlike training's own
+        for batch in islice(batches.endless(), self.encoder_steps):
             optimizer.zero_grad()
             output = model(batch.queries, batch.history)
             model.loss(output, batch.labels.flatten())["link"].backward()
@@ -64,9 +63,3 @@ class Confounders(Stage):
         links = data.links(data.scored("train"))
         sample = torch.randperm(len(links))[: self.num_links].split(5 * BATCH_SIZE)
         return torch.cat([model.embed(Queries.of(links[i]), data.training_history) for i in sample])
-
-    @staticmethod
-    def _endless(data: LinkData) -> Iterator[LinkBatch]:
-        batches = data.training_batches(BATCH_SIZE, epoch=count(10**6).__next__)
-        while True:
-            yield from batches

@@ -1,7 +1,6 @@
 """The Tally under `sig_plus`."""
 
 from dataclasses import dataclass
-from itertools import count
 from typing import Self
 
 import torch
@@ -13,26 +12,30 @@ from chronolens.models.objectives import TrainingPool, weighed_sum
 from chronolens.models.sig.ranker import FittedTally
 from chronolens.models.tally import Tally
 from chronolens.progress import progress
-from chronolens.tasks.links.patterns import FindPatterns
+from chronolens.tasks.links.patterns import FindPatterns, check_switches
 from chronolens.tasks.optimization import cycle_length
 from chronolens.tasks.soap import Soap
 from chronolens.tasks.stage import Stage
 
 WARM_UP = 0.1  # of the steps
+EPOCHS = 4
 
 
 @dataclass(frozen=True)
 class FirstStage(Stage):
-    """Trains Tally as `model=tally` does: in one cycle of `steps` batches, or fewer on a short
-    stream."""
+    """Trains Tally as `model=tally` does, in one cycle of as many batches, or else of `steps`.
+    `clock` and `taste` are those of `FindPatterns`."""
 
-    steps: int = 640
+    steps: int | None = None
     batch_size: int = 100
     lr: float = 0.02
-    max_passes: int = 4
+    clock: bool | str = "auto"
+    taste: bool | str = "auto"
 
     def __post_init__(self) -> None:
-        require(min(vars(self).values()) > 0, "stages.tally takes positive numbers")
+        numbers = (1 if self.steps is None else self.steps, self.batch_size, self.lr)
+        require(min(numbers) > 0, "stages.tally takes positive numbers")
+        check_switches("stages.tally", self.clock, self.taste)
 
     @classmethod
     def suiting(cls, module: nn.Module) -> Self | None:
@@ -40,9 +43,10 @@ class FirstStage(Stage):
 
     def __call__(self, data: LinkData) -> dict[str, Tensor]:
         tally, pool = Tally(data.spec), TrainingPool.of(data, Tally.offers)
-        tally.patterns.load_state_dict(FindPatterns()(data))
-        batches = data.training_batches(self.batch_size, epoch=count(10**6).__next__)
-        steps = min(self.steps, self.max_passes * len(batches))
+        tally.patterns.load_state_dict(FindPatterns(self.clock, self.taste)(data))
+        batches = data.training_batches(self.batch_size, epoch=lambda: 0)
+        batches.events_per_epoch = tally.events_per_epoch
+        steps = self.steps or EPOCHS * len(batches)
         optimizer = Soap(tally.parameters(), self.lr)
         schedule = torch.optim.lr_scheduler.OneCycleLR(
             optimizer,
@@ -51,7 +55,7 @@ class FirstStage(Stage):
             pct_start=WARM_UP,
             cycle_momentum=False,
         )
-        endless = (batch for _ in count() for batch in batches)
+        endless = batches.endless()
         for _ in progress(range(steps), "Fitting the tally"):
             terms = tally.batch_loss(next(endless), pool)
             optimizer.zero_grad()

@@ -34,11 +34,7 @@ class FindPatterns(Stage):
     taste: bool | str = "auto"
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            require(
-                value in ("auto", True, False),
-                f"stages.patterns.{name} must be auto, true or false",
-            )
+        check_switches("stages.patterns", self.clock, self.taste)
 
     @classmethod
     def suiting(cls, module: nn.Module) -> Self | None:
@@ -66,6 +62,11 @@ class FindPatterns(Stage):
             for name, (fit, _) in TABLES.items():
                 tables[name] = TasteTables.fit(history.stream, times, fit)
         return Patterns.state_of(day, tables)
+
+
+def check_switches(stage: str, clock: bool | str, taste: bool | str) -> None:
+    for name, value in (("clock", clock), ("taste", taste)):
+        require(value in ("auto", True, False), f"{stage}.{name} must be auto, true or false")
 
 
 def clock_gain(links: Links, history: History, spec: DataSpec, day: float) -> float:
