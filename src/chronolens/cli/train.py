@@ -1,6 +1,7 @@
 """`train.py` and `chronolens train`: one run, a resumed run, or a sweep."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -132,8 +133,13 @@ def _resume(
 
 
 def _train(config: dict[str, Any], path: Path, **invocation: Any) -> None:
+    is_first = "lightning" not in sys.modules
+    gc.disable()  # each collection would walk through all that the libraries have made so far
     from chronolens.training.settings import Invocation
     from chronolens.training.train import train
 
+    if is_first:
+        gc.freeze()
+    gc.enable()
     prepare_process()
     train(config, path, Invocation(**invocation))

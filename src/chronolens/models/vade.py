@@ -5,8 +5,6 @@ import warnings
 from collections.abc import Callable
 
 import torch
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.mixture import GaussianMixture
 from torch import Tensor, nn
 
 from chronolens.models.layers import MLP
@@ -61,6 +59,9 @@ class VaDE(nn.Module):
 
     @torch.no_grad()
     def _start_prior(self, z: Tensor) -> None:
+        from sklearn.exceptions import ConvergenceWarning  # slow to import
+        from sklearn.mixture import GaussianMixture
+
         num_clusters = len(self.prior_logit)
         mixture = GaussianMixture(
             num_clusters,
