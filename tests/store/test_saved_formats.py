@@ -30,11 +30,24 @@ def test_an_old_folder_predicts_explains_and_evaluates_as_it_did(name, tmp_path)
     run = chronolens.load(SAVED / name)
     saved = pd.read_parquet(run.path / "predictions.parquet")
     score, measure = ("logit", "test/ap") if "logit" in saved else ("prediction", "test/mae")
-    queries = saved.drop(columns=[score, "kind"], errors="ignore")  # the name of its types too
+    queries = saved.drop(columns=score)
     for answers in (run.predict(queries), run.explain(queries).queries):
         np.testing.assert_allclose(answers[score], saved[score], atol=1e-5, rtol=1e-5)
     main(["evaluate", f"run={run.path}", "explainer=none", f"out={tmp_path}"])
     assert metrics_of(tmp_path)[measure] == pytest.approx(run.metrics[measure], abs=0.01)
+
+
+def test_an_old_folders_node_features_serve_another_history():
+    run = chronolens.load(SAVED / "format_2/frames")
+    saved = pd.read_parquet(run.path / "predictions.parquet")
+    events = pd.read_parquet(run.path / "data.parquet")
+    answers = run.predict(saved[["src", "dst", "time"]], events)
+    np.testing.assert_allclose(answers["logit"], saved["logit"], atol=1e-5, rtol=1e-5)
+    assert run.with_history(events).log.schema.node_feature_names == [
+        "age",
+        "team=blue",
+        "team=red",
+    ]
 
 
 @pytest.mark.parametrize("name", ["sig", "tally", "gcn_gru"])

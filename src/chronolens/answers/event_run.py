@@ -12,13 +12,13 @@ from chronolens.data.events import HISTORY_FILE, EventTable
 from chronolens.data.periods import Gathering
 from chronolens.data.preparation import Preparation
 from chronolens.data.readers import Input, read_later_events, with_options
-from chronolens.data.schema import Schema
 from chronolens.errors import DataError, require
 from chronolens.io.download import no_downloads
 from chronolens.store.building import ReaderFactory
 from chronolens.store.files import plain_faults
 from chronolens.store.folder import RunFolder
 from chronolens.store.history import save_run, saved_history
+from chronolens.store.migrations import saved_schema
 
 if TYPE_CHECKING:
     from chronolens.data.links import LinkData
@@ -67,7 +67,7 @@ class EventRun(Run):
     def with_history(self, events: Tables, **reading: Any) -> Self:
         """A run whose history is these events and no others, whatever they leave out."""
         is_at_hand = "log" in vars(self) or "history" in self.manifest
-        schema = self.log.schema if is_at_hand else Schema.load(self.path)
+        schema = self.log.schema if is_at_hand else saved_schema(self.path)
         run = self._on(self._log_of(read_later_events(with_options(events, **reading), schema)))
         run.has_own_history = False
         return run
@@ -121,7 +121,7 @@ class EventRun(Run):
         if options.get("shift"):
             return None
         if (self.path / HISTORY_FILE).exists():
-            return EventTable.read(self.path / HISTORY_FILE, Schema.load(self.path))
+            return EventTable.read(self.path / HISTORY_FILE, saved_schema(self.path))
         with self.folder.reading("run.json"):
             names = self.manifest["fitted"].get("reader_options")
         if names is None or "path" in names or self.manifest["kind"] != "stream":

@@ -1,6 +1,5 @@
 """A run that predicts links. Each question is worked out in a module of its own."""
 
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, cast
 
@@ -24,7 +23,6 @@ from chronolens.answers.surprises import surprises
 from chronolens.data.event_log import Horizon, Tables
 from chronolens.data.nodes import SIDES
 from chronolens.data.readers import Input, with_options
-from chronolens.data.schema import Schema
 from chronolens.errors import require, require_count
 from chronolens.explain.base import Explainer
 from chronolens.explain.case import Case
@@ -34,6 +32,7 @@ from chronolens.explain.words.reasons import LinkReasons
 from chronolens.graph import Questions
 from chronolens.models.scoring import Scorer
 from chronolens.progress import Deadline
+from chronolens.store.migrations import saved_schema
 from chronolens.store.parts import call
 from chronolens.store.report_settings import ReportSettings
 
@@ -147,8 +146,8 @@ class LinkRun(EventRun):
         require_count("k", k)
         run = self._given(events, reading)
         log, length = run.log, run.log.duration(horizon)
-        wording = replace(self.report_settings.wording, verb=verb or self.report_settings.verb)
-        return outlook(run.chances, time, length, k, new_only, log.type(type), wording)
+        wording = self.report_settings.wording
+        return outlook(run.chances, time, length, k, new_only, log.type(type), wording, verb)
 
     def activity(
         self,
@@ -287,7 +286,7 @@ class LinkRun(EventRun):
 
     def cast(self, answers: pd.DataFrame, like: pd.DataFrame) -> pd.DataFrame:
         """`answers` with ids and dates in the types that `like` has, so that the two merge."""
-        return typed_like(answers, like, Schema.load(self.path))
+        return typed_like(answers, like, saved_schema(self.path))
 
     @cached_property
     def _fitted(self) -> dict[str, Explainer]:

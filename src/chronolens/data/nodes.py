@@ -63,6 +63,12 @@ class NodeMap:
     spelling: Spelling = "exact"
     integer_ids: tuple[bool, bool] = (False, False)  # whether each side came as integers
 
+    @classmethod
+    def of_columns(cls, saved: dict[str, Any], spelling: Spelling) -> Self:
+        """Of a saved node table, which has the column `is_item` if it tells the sides."""
+        is_item = saved.get("is_item", np.zeros(len(saved["id"]), bool))
+        return cls(saved["id"], is_item, "is_item" in saved, spelling)
+
     def written(self, nodes: np.ndarray) -> np.ndarray:
         """The ids of `nodes`, in the same shape: integers if they all came as such, else text."""
         nodes = np.asarray(nodes, dtype=np.int64)
@@ -82,8 +88,11 @@ class NodeMap:
         spelling = spelling or self.spelling
         known = self._keys if spelling == self.spelling else spelling_keys(self.ids, spelling)
         codes, asked = factorize(spelling_keys(ids, spelling))
-        is_asked = pc.equal(known, asked[0]) if len(asked) == 1 else pc.is_in(known, asked)
-        nodes = np.asarray(pc.indices_nonzero(is_asked))
+        if len(asked) == 1 and spelling == self.spelling:  # numbers compare far faster than texts
+            nodes = np.flatnonzero(self._checksums == _checksums(asked))
+            nodes = nodes[positions_in(asked, known.take(nodes)) == 0]
+        else:
+            nodes = np.asarray(pc.indices_nonzero(pc.is_in(known, asked)))
         node_of = np.full((2, len(asked)), -1)  # [is_item, id]
         node_of[self.is_item[nodes].astype(int), positions_in(asked, known.take(nodes))] = nodes
         found: np.ndarray = node_of[(is_item & self.bipartite).astype(int), codes]
@@ -137,6 +146,18 @@ class NodeMap:
     @cached_property
     def _keys(self) -> pa.Array:
         return spelling_keys(self.ids, self.spelling)
+
+    @cached_property
+    def _checksums(self) -> np.ndarray:
+        return _checksums(self._keys)
+
+
+def _checksums(texts: pa.Array) -> np.ndarray:
+    """The sum of the squares of each text's bytes, modulo 2^16. Ids are large strings."""
+    _, offsets, content = texts.buffers()
+    ends = np.frombuffer(offsets, np.int64)[texts.offset :][: len(texts) + 1]
+    squares = np.square(np.frombuffer(content, np.uint8), dtype=np.uint16)
+    return np.diff(np.insert(squares, 0, 0).cumsum(dtype=np.uint16)[ends])
 
 
 def _spell_integers(ids: pa.Array) -> bool:
@@ -201,15 +222,10 @@ class NodeTable:
         )
 
     @classmethod
-    def load(cls, folder: Path, option: str, spelling: Spelling, names: list[str]) -> Self:
-        """`names` are the features of a file that does not tell."""
+    def load(cls, folder: Path, option: str, spelling: Spelling) -> Self:
         saved = load_columns(folder / f"{option}.parquet")
-        ids = saved["id"]
-        is_item = saved.get("is_item", np.zeros(len(ids), bool))
-        nodes = NodeMap(ids, is_item, "is_item" in saved, spelling)
-        values = saved.get("values", np.zeros((len(ids), 0), np.float32))
-        if "features" not in saved:
-            return cls.of_numbers(nodes, values, names)
+        nodes = NodeMap.of_columns(saved, spelling)
+        values = saved.get("values", np.zeros((len(nodes.ids), 0), np.float32))
         features = tuple(map(Feature.restored, saved["features"]))
         texts = {name[5:]: text for name, text in saved.items() if name.startswith("text ")}
         blank = np.array(saved["blank"], np.float32)

@@ -181,32 +181,32 @@ class Schema:
         (folder / "schema.json").write_text(json.dumps(fields, indent=1), encoding="utf-8")
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
+    def load(cls, folder: Path, lacking: dict[str, Any] | None = None) -> Self:
+        """`lacking` stands in for the fields that schema.json does not have."""
         with sound(f"The schema in {folder}"):
-            fields = json.loads((folder / "schema.json").read_text(encoding="utf-8"))
+            written = json.loads((folder / "schema.json").read_text(encoding="utf-8"))
+            fields = (lacking or {}) | written
             if fields["format"] > _FORMAT:
                 raise RunFolderError(f"{folder} is from a newer chronolens: upgrade to read it")
-            # A schema that does not record these was fitted by readers that judged nothing.
-            options = {"ids": None, "as_written": True} | fields.get("options", {})
+            # A schema that does not record these was fitted by a reader that judges nothing.
+            options = {"ids": None, "as_written": True} | fields["options"]
             saved = load_columns(folder / "nodes.parquet")
             spelling: Spelling = options["ids"] or "exact"
             if len(saved["id"]) != fields["num_nodes"] or spelling not in get_args(Spelling):
                 raise ValueError("nodes.parquet does not belong to schema.json")
-            names = fields.get("node_feature_names")
-            tables = ["node_features"] if names else fields.get("node_tables", [])
             integers = tuple(fields["integer_ids"])
+            nodes = NodeMap(saved["id"], saved["is_item"], fields["bipartite"], spelling, integers)
+            tables = [NodeTable.load(folder, option, spelling) for option in fields["node_tables"]]
             return cls(
                 layout=fields["layout"],
                 num_columns=int(fields["num_columns"]),
                 columns={role: Column(**column) for role, column in fields["columns"].items()},
                 features=tuple(map(Feature.restored, fields["features"])),
                 clock=Clock(**fields["clock"] | {"origin": int(fields["clock"]["origin"])}),
-                nodes=NodeMap(
-                    saved["id"], saved["is_item"], fields["bipartite"], spelling, integers
-                ),
+                nodes=nodes,
                 options=options,
-                node_tables=tuple(NodeTable.load(folder, one, spelling, names) for one in tables),
-                types=tuple(fields.get("types", ())),
+                node_tables=tuple(tables),
+                types=tuple(fields["types"]),
             )
 
     def _with_types(self, coded: CodedIds, as_words: bool) -> tuple[np.ndarray, Self]:

@@ -1,12 +1,17 @@
-"""The versions of the run folder, and how an older one's configuration is brought up to date.
+"""The versions of the run folder, and how an older one is brought up to date as it is read.
 
 The files themselves are never rewritten.
 """
 
 import inspect
+import json
 import os
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from chronolens.data.schema import Schema
 
 FORMAT = 3
 MOVED_MODULES = {
@@ -122,6 +127,23 @@ def upgraded_options(kind: type, record: dict[str, Any]) -> dict[str, Any]:
     for name in list(parameters)[2 : 2 + len(record["args"])]:  # after self and the spec
         defaults.pop(name, None)
     return defaults | dict(record["options"])
+
+
+def saved_schema(folder: Path) -> "Schema":
+    """Before format 3 there were no types, and the one node table held nothing but numbers."""
+    # They are slow to import, and the command line needs this module first.
+    from chronolens.data.nodes import NodeMap, NodeTable
+    from chronolens.data.schema import Schema
+    from chronolens.data.stored import load_columns, sound
+
+    schema = Schema.load(folder, lacking={"options": {}, "types": [], "node_tables": []})
+    names = json.loads((folder / "schema.json").read_bytes()).get("node_feature_names")
+    if not names:
+        return schema
+    with sound(f"The schema in {folder}"):
+        saved = load_columns(folder / "node_features.parquet")
+        nodes = NodeMap.of_columns(saved, schema.nodes.spelling)
+        return replace(schema, node_tables=(NodeTable.of_numbers(nodes, saved["values"], names),))
 
 
 def _relocated(config: dict[str, Any], folder: Path) -> dict[str, Any]:

@@ -4,8 +4,10 @@ import json
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
+from chronolens.data.nodes import NodeMap
 from chronolens.data.readers import (
     EventFile,
     InputFile,
@@ -169,6 +171,16 @@ def test_lookup_by_side():
     assert extended.node_ids(np.array([[2, 0]])).tolist() == [[2, 1]]
     assert schema.lookup(["007"])[1].node_ids([0, 2]).tolist() == ["1", "007"]
     assert schema.lookup([])[0].tolist() == []
+
+
+def test_one_id_is_told_from_others_with_the_same_letters():
+    ids = pa.array(["x", "ab", "ba", "é", "ab"], pa.large_string())[1:]
+    nodes = NodeMap(ids, np.array([False, False, False, True]), bipartite=True)
+    asked = [("ab", False), ("ba", False), ("é", False), ("ab", True), ("ba", True), ("x", False)]
+    found = [
+        nodes.find(pa.array([text], ids.type), np.array([is_item]))[0] for text, is_item in asked
+    ]
+    assert found == [0, 1, 2, 3, -1, -1]
 
 
 @pytest.mark.parametrize("name", ["schema.json", "nodes.parquet", "node_features.parquet"])

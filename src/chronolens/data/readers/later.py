@@ -177,6 +177,8 @@ def _by_name(
     if not (trained["src"] and trained["dst"]):
         # Training may have read `dst` as its source: its ends count together or not at all.
         trained |= {side: table.search(side) or trained[side] for side in SIDES}
+    if all(map(table.search, ("src", "dst", "type", "label", "query"))) and "type" in trained:
+        trained["type"] = table.search("type")  # predictions.parquet has a `kind` of its own
     found = {}
     for role in roles:
         column, positions = schema.columns[role], trained[role] or table.search(role)
