@@ -1,9 +1,9 @@
-"""The SIG paper's comparisons as docs/results.md has them: on UCI and Wikipedia, on a CPU.
+"""The SIG paper's comparisons, and AP beside published models, as docs/results.md has them.
 
     python -m benchmarks.sig_tables OUT [--only 'uci/sig*' ...] [--seeds 0 1 2] [--print]
 
 Runs that OUT already holds are not made again, so it can be stopped and resumed. It reads DyGLib's
-ml_*.csv.gz from $CHRONOLENS_DATA/dyglib. Unlike `experiment=sig_accuracy` and its kin, it uses the
+ml_*.csv files from $CHRONOLENS_DATA/dyglib. Unlike `experiment=sig_accuracy` and its kin, it uses the
 usual protocol and each model's own optimiser, for a few epochs.
 """
 
@@ -39,6 +39,12 @@ EXPLAINERS = {"sig": ("sig_paper", "self"), "tgn": POST_HOC, "dida": ("self",), 
 SHIFTS = (0.4, 0.6, 0.8)
 ABLATIONS = ("confounders", "dictionary", "iid", "temporal", "structural")
 PROTOCOLS = ("default", "sig_paper")
+PUBLISHED = ("uci", "wikipedia", "enron", "USLegis")  # the sets of other papers' tables of AP
+OURS = {
+    "tally": ["model=tally"],
+    "sig_plus": ["model=sig_plus"],
+    "sig_plus-random": ["model=sig_plus", "negatives.historical_share=0"],
+}
 QUIET = ("logger=csv", "trainer.enable_progress_bar=false", "report.answers=false")
 NO_RANKING = ("protocol.rank_queries=0", "protocol.val_rank_queries=0")
 
@@ -55,11 +61,12 @@ def studies() -> dict[str, Study]:
     """By name, most important first."""
 
     def data(name: str) -> list[str]:
-        path = Path(os.environ.get("CHRONOLENS_DATA", "."), "dyglib", f"ml_{name}.csv.gz")
-        return ["data=dyglib", f"data.path={path}", "explainer=none", *NO_RANKING]
+        path = Path(os.environ.get("CHRONOLENS_DATA", "."), "dyglib", f"ml_{name}.csv")
+        path = path if path.exists() else path.with_suffix(".csv.gz")
+        return ["data=dyglib", f"data.path={path}", "explainer=none"]
 
     found = {}
-    uci = [*data("uci"), "protocol=dyglib", "trainer.max_epochs=3"]
+    uci = [*data("uci"), *NO_RANKING, "protocol=dyglib", "trainer.max_epochs=3"]
     for model, choice in MODELS.items():
         later = {f"shift{share}": [f"data.shift={share}"] for share in SHIFTS}
         if names := EXPLAINERS.get(model):
@@ -73,11 +80,15 @@ def studies() -> dict[str, Study]:
         for model in ("sig", "graphmixer"):
             options = [f"model={model}", f"protocol={protocol}", "protocol.sample_above=null"]
             found[f"wikipedia/{model}-{protocol}"] = Study(
-                [*data("wikipedia"), *options, "trainer.max_epochs=1"]
+                [*data("wikipedia"), *NO_RANKING, *options, "trainer.max_epochs=1"]
             )
     for part in ABLATIONS:
         options = [*uci, "model=sig", f"experiment=ablate/{part}"]
         found[f"uci/sig-{part}"] = Study(options, {"shift0.8": ["data.shift=0.8"]})
+    found["uci/sig-ages"] = Study([*uci, "model=sig", "model.limit_age=false"])
+    for name in PUBLISHED:
+        for model, options in OURS.items():
+            found[f"published/{name}/{model}"] = Study([*data(name), "protocol=dyglib", *options])
     return found
 
 
@@ -110,6 +121,8 @@ def print_tables(out: Path) -> None:
         clean = [cell(study, f"test/{key}") for key in ("auc", "ap", "historical/ap")]
         shifted = [cell(f"{study}/shift{share}") for share in SHIFTS]
         rows.append([f"`{model}`", len(values(study, "test/ap")), *clean, *shifted])
+    unlimited = [cell("uci/sig-ages", f"test/{key}") for key in ("auc", "ap", "historical/ap")]
+    rows.append(["`sig`, `limit_age=false`", "", *unlimited, *[""] * len(SHIFTS)])
     header = ["AUC", "AP", "AP, historical", *(f"AP, shift {share}" for share in SHIFTS)]
     print_table(["Tables 1 and 5", "Seeds", *header], rows)
 
@@ -131,6 +144,14 @@ def print_tables(out: Path) -> None:
         for model in ("sig", "graphmixer")
     ]
     print_table(["Wikipedia, AP", *(f"`{protocol}`" for protocol in PROTOCOLS)], rows)
+
+    def both_kinds(name: str, model: str, who: str = "test") -> str:
+        keys = (f"{who}/ap", f"{who}/historical/ap")
+        return " / ".join(cell(f"published/{name}/{model}", key) for key in keys)
+
+    rows = [[f"`{model}`", *(both_kinds(name, model) for name in PUBLISHED)] for model in OURS]
+    rows.append(["The rule", *(both_kinds(name, "tally", "rule") for name in PUBLISHED)])
+    print_table(["AP, random / historical", *PUBLISHED], rows)
 
 
 def main() -> None:
