@@ -3,8 +3,8 @@
     python -m benchmarks.sig_tables OUT [--only 'uci/sig*' ...] [--seeds 0 1 2] [--print]
 
 Runs that OUT already holds are not made again, so it can be stopped and resumed. It reads DyGLib's
-ml_*.csv files from $CHRONOLENS_DATA/dyglib. Unlike `experiment=sig_accuracy` and its kin, it uses the
-usual protocol and each model's own optimiser, for a few epochs.
+ml_*.csv files from $CHRONOLENS_DATA/dyglib. Unlike `experiment=sig_accuracy` and its kin, it uses
+the usual protocol and each model's own optimiser, for a few epochs.
 """
 
 import argparse

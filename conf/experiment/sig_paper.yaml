@@ -24,5 +24,7 @@ callbacks:
 explain:
   removal: mask
 hydra:
+  job:
+    name: sig_paper  # so that model=sig, chosen later, is still the paper's
   run:
     dir: outputs/${now:%Y-%m-%d_%H-%M-%S}_${model.name}_${hydra:runtime.choices.data}

@@ -11,4 +11,8 @@ hydra:
       trainer.max_epochs: 1
       trainer.limit_train_batches: 5
       explain.num_queries: 100
+      explain.fidelity: false
+      explain.search_share: 0
       protocol.sample_above: 2000
+      protocol.rank_queries: 0
+      protocol.val_rank_queries: 0

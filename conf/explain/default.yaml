@@ -6,4 +6,4 @@ search_share: 0.0  # of num_queries, the links on which a greedy search sets the
 split: test  # or val, to choose between explainers
 every_n_epochs: null  # also explain validation queries during training
 ranking: field  # relevance removes the top of each target's inputs; graph: of all targets' at once
-picture: false  # save the first prediction's graph, coloured by its scores, as explanation.png
+picture: false  # save one prediction's graph, coloured by its scores, as explanation.png

@@ -10,7 +10,7 @@ model:
   num_hops: 1
   exclude_self: true  # a further hop does not lead back to the node itself
   window: null  # T, in the file's unit (seconds for dates); null for the time of 2,000 events
-  key_events: 20  # a neighbour's z comes from this many of its last events; with 0 it is its own x
+  key_events: 20  # a neighbour's z comes from this many of its last events; null for N, 0 for its x
   keep_ratio: 0.4
   width: 100  # of the heads' hidden layers and of a node's embedding
   event_width: 40  # d, of the time encoding and the mixer; null for the same as width

@@ -138,6 +138,17 @@ def test_a_lower_error_is_better_and_steps_are_drawn_whole(tmp_path):
     assert high - low == pytest.approx(2 * 1.96 * error.std() / 30**0.5, rel=0.4)
 
 
+def test_one_data_set_has_the_papers_files_too_and_a_caveat_stays_with_the_figures(tmp_path):
+    for name in ("sig", "tgn"):
+        made_up(tmp_path, {"model.name": name}, metrics=curve("self", 1))
+    for file in tmp_path.glob("*/config.yaml"):
+        if "tgn" in file.read_text():
+            RunFolder(file.parent).amend(caveat="Fidelity is partial")
+    assert tables(tmp_path)["aufsc_by_data"].shape == (2, 3)
+    for file in tmp_path.rglob("comparison.*"):
+        assert "tgn: Fidelity is partial" in file.read_text()
+
+
 def test_models_data_and_shifts_make_a_papers_tables(tmp_path, capsys):
     expected = {}
     for name, width, skill in (("sig", 100, 2), ("tgat", 64, 1)):

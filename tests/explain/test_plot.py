@@ -106,7 +106,9 @@ def test_evidence_for_and_against_differ_whatever_the_decision(logit, explainer,
 
 def test_ages_in_bare_numbers_say_so():
     why = explanation("a", "b", [("a", "b")] * 2, dated=False)
-    assert scene_of(why).edges[0].label == "3,600 units, 1 more"
+    (edge,) = scene_of(why).edges
+    assert edge.label == edge.label_of(chosen=2) == "3,600 units, 1 more"
+    assert edge.label_of(chosen=1) == "3,600 units, 1 of 2"
 
 
 def test_long_names_keep_both_ends_and_control_characters_show():

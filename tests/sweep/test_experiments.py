@@ -4,11 +4,13 @@ from functools import cache
 
 import pytest
 
+from chronolens.errors import ConfigError
 from chronolens.store.config import composed, hydra_session
 from chronolens.store.overrides import flat
 from chronolens.store.parts import CONF
 from chronolens.sweep.grid import jobs_of
 from chronolens.training.plan import Plan
+from tests.running import command, into
 from tests.small import SMALL_PLANTED
 
 EXPERIMENTS = sorted(path.stem for path in (CONF / "experiment").glob("*.yaml"))
@@ -56,12 +58,47 @@ def test_every_experiment_names_its_model_and_can_run(name):
 @pytest.mark.parametrize("name", OF_THE_SIG_PAPER)
 def test_the_sig_papers_experiments_have_its_settings(name):
     options = flat(last_job(name))
-    assert {key: options[key] for key in APPENDIX_E} == APPENDIX_E
+    expected = APPENDIX_E | {"explain.fidelity": name != "sig_time"}
+    assert {key: options[key] for key in APPENDIX_E} == expected
     model = [options[f"model.{key}"] for key in ("num_recent", "key_events", "width", "lambda_i")]
-    assert model == [50, 50, 100, 1]
+    assert model == [50, None, 100, 1]
     if name not in ("sig_time", "sig_throughput"):  # which only take the time
         assert (options["trainer.max_epochs"], options["explain.num_queries"]) == (300, 500)
         assert options["protocol.sample_above"] > 0.15 * 1_443_339  # all of SX's test events
+
+
+@pytest.mark.parametrize(
+    "chosen",
+    [
+        "experiment=[sig_paper,sweep_lambda]",
+        "experiment=[shift,sig_paper]",
+        "experiment=sig_paper model=sig",
+    ],
+)
+def test_sig_under_the_papers_settings_is_the_papers_model_however_it_is_chosen(chosen):
+    assert composed(chosen.split())["model"] == last_job("sig_paper")["model"]
+    assert composed(chosen.split())["model"] != composed(["model=sig"])["model"]
+
+
+def test_a_launched_job_is_the_papers_model_too(tmp_path, monkeypatch):
+    trained = []
+    monkeypatch.setattr("chronolens.sweep.job.train", lambda config, *_: trained.append(config))
+    one_job = ("model.lambda_t=0", "model.lambda_s=0", "seed=0", "logger=csv", *SMALL_PLANTED)
+    command("train", "experiment=[sig_paper,sweep_lambda]", *one_job, into(tmp_path, "sweep"))
+    (config,) = trained
+    assert not config["model"]["limit_age"] and list(config["explainer"]) == ["sig_paper"]
+
+
+def test_a_table_of_models_refuses_one_model_for_all_its_rows():
+    with pytest.raises(ConfigError, match="chooses its models"):
+        jobs_of(["experiment=sig_accuracy", "model=sig"], "config", False)
+    assert len(jobs_of(["experiment=ablation", "model=sig_plus"], "config", False)[0]) == 30
+
+
+def test_a_period_that_never_ends_in_training_is_refused():
+    data = Plan.of(composed(["experiment=with/dida", *SMALL_PLANTED])).data
+    with pytest.raises(ConfigError, match="30d is longer than the training split"):
+        data.load()
 
 
 @pytest.mark.parametrize("model", ["tgn_explained", "tgat", "gm_ori", "dida"])

@@ -2,6 +2,3 @@
 defaults:
   - override /model: tgat
   - override /explainer: [attention, pbone, pgexplainer, tgnnexplainer]
-
-explain:
-  max_candidates: 20

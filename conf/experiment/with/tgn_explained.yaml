@@ -2,6 +2,3 @@
 defaults:
   - override /model: tgn
   - override /explainer: [attention, pbone, pgexplainer, tgnnexplainer]
-
-explain:
-  max_candidates: 20

@@ -68,10 +68,16 @@ class Comparison:
         tables = tables_of(trials)
         return cls(results, trials, tables, list(dict.fromkeys(_notes(trials, tables))))
 
+    @property
+    def printed(self) -> list[ResultTable]:
+        """With one trial, the tables across trials repeat the others, and are only files."""
+        is_one = len(self.trials) == 1
+        return [it for it in self.tables if not (is_one and it.name.endswith("_by_data"))]
+
     def show(self) -> None:
         # With several trials, the tables across them hold these too.
         repeated = ("explainers", "speed") if len(self.trials) > 1 else ()
-        for table in reversed(self.tables):  # the main one last, where it stays on the screen
+        for table in reversed(self.printed):  # the main one last, where it stays on the screen
             if table.name not in repeated:
                 _show(table)
         for trial in self.trials:
@@ -89,7 +95,7 @@ class Comparison:
         for table in [*self.tables, every_run(self.results, self.trials)]:
             write_table(table.frame(), out / f"{table.name}.csv")
         page = [f"{as_markdown(note)}\n" for note in self.notes]
-        page += [table.markdown() for table in self.tables]
+        page += [table.markdown() for table in self.printed]
         with rc_context(STYLE):
             for name, figure in figures_of(self.trials):
                 stem = re.sub(r"[^\w.]", "_", name)
@@ -98,7 +104,7 @@ class Comparison:
                 figure.savefig(out / f"{stem}.pdf")
                 page.append(f"![{stem}]({stem}.png)\n")
         (out / "comparison.md").write_text("\n".join(page), encoding="utf-8")
-        latex = ["% Needs \\usepackage{booktabs}", *(table.latex() for table in self.tables)]
+        latex = ["% Needs \\usepackage{booktabs}", *(table.latex() for table in self.printed)]
         (out / "comparison.tex").write_text("\n".join(latex), encoding="utf-8")
 
 

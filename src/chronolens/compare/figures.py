@@ -45,6 +45,7 @@ MAX_PANELS, MAX_LINES, MAX_ROWS = 24, 8, 40
 _DASHES = dict(zip(["control", *CONTROLS], cycle([":", "--"]))) | {"rule": "--", "pair_first": "-."}
 _MARKERS = "osD^"  # one for each round of the ten colours
 _X_NAMES = {"sparsity": "threshold", "fall": "events removed", "flipped": "events removed"}
+_X_NAMES |= {"agreement": "sparsity: the share that is kept"}
 Point = tuple[Trial, Setting]
 
 
@@ -201,13 +202,23 @@ def _curves(trials: list[Trial]) -> Iterator[tuple[str, Figure]]:
                     one.mean_of(f"{measure}@{x}") or one.mean_of(f"{measure}@{x:g}") for x in xs
                 ]
                 _line(axes, legend, described(dict(_without(one.labels, [*shared]))), xs, estimates)
-            x_name = _X_NAMES.get(measure, "sparsity: the share that is chosen")
             axes.set(
-                xlabel=x_name, ylabel=measure, xticks=xs, title=_title(_labels(point) | shared)
+                xticks=xs, title=_title(_labels(point) | shared), **_axis_names(measure, point)
             )
         _legend(figure, legend)
         _caption(figure, "Each model's best setting on validation. Bars: one sd over seeds.")
         yield measure, figure
+
+
+def _axis_names(measure: str, point: Point) -> dict[str, str]:
+    """SIG's sparsity is the share that is chosen, and DGExplainer's the share that is not."""
+    trial, setting = point
+    removed, lost = "sparsity: the share that is removed", "loss in AP"
+    if setting.explainers[0].mean_of("change@0.1"):
+        removed = f"share of {'edges' if measure.startswith('edge_') else 'inputs'} removed"
+        lost = "rise in MAE" if "test/mae" in trial.runs[0].metrics else "loss in AUC"
+    y_name = f"{measure}: {lost}" if measure.endswith("fidelity") else measure
+    return {"xlabel": _X_NAMES.get(measure, removed), "ylabel": y_name}
 
 
 def _panels(count: int, size: tuple[float, float], columns: int = 3) -> tuple[Figure, list[Axes]]:

@@ -26,12 +26,13 @@ class RunResult:
     #: The figure that chose its checkpoint, and "max" or "min". Format 1 does not record them.
     monitor: str | None
     mode: str | None
+    caveat: str | None  # on its explainers' figures
 
     @classmethod
     def of(cls, folder: RunFolder) -> Self:
         with folder.reading("run.json"):
             manifest = folder.manifest()
-            recorded = manifest["data_hash"], manifest.get("monitor"), manifest.get("mode")
+            recorded = manifest["data_hash"], *map(manifest.get, ("monitor", "mode", "caveat"))
         return cls(str(folder.path), folder, flat(folder.config()), folder.metrics(), *recorded)
 
     def table(self, name: str) -> pd.DataFrame:

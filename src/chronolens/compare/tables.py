@@ -29,9 +29,7 @@ _RIVALS = {"rule": {"model": "(best rule)"}, "control": {"model": "(control)"}}
 def tables_of(trials: list[Trial]) -> list[ResultTable]:
     """Those that have something to show. The first holds the main result."""
     tables = [make(trials) for make in (_accuracy, _leads, _differences, _explainers, _speed)]
-    if len(trials) > 1:
-        tables += _side_by_side(trials)
-    return [table for table in tables if table.figures]
+    return [table for table in tables + _side_by_side(trials) if table.figures]
 
 
 def every_run(results: Sequence[RunResult], trials: list[Trial]) -> ResultTable:
@@ -129,7 +127,13 @@ def _explainers(trials: list[Trial]) -> ResultTable:
     note = f"{_SPREAD} Compare explainers on one model, beside the controls."
     if any(labels["explainer"] == "search" for labels, _ in rows):
         note += " search is the ceiling, on the few links of the column beside_search."
-    return ResultTable("explainers", "Explainers", note, rows)
+    return ResultTable("explainers", "Explainers", note + _caveats(trials), rows)
+
+
+def _caveats(trials: list[Trial]) -> str:
+    """They stand in each table of explainers, which may be copied without the rest."""
+    runs = [run for trial in trials for run in trial.runs if run.caveat]
+    return "".join(dict.fromkeys(f" {run.config.get('model.name')}: {run.caveat}" for run in runs))
 
 
 def _measured(one: Setting, measure: str) -> SeedMean | None:
@@ -176,15 +180,15 @@ def _side_by_side(trials: list[Trial]) -> list[ResultTable]:
             for one in setting.explainers
             if one.labels["explainer"] != "search"
         ]
-        return _pivoted(name, title, cells)
+        return replace(_pivoted(name, title, cells), note=_SPREAD + _caveats(trials))
 
     metrics = dict.fromkeys([*(trial.metric for trial in trials), "rank/mrr", "auc"])
     measures = ("fall@5", "best_fidelity", "best_sparsity", "aufsc", "stability")
     return [
         *(of_settings(metric, f"test/{metric}", f"test/{metric}") for metric in metrics),
         *(of_explainers(measure, f"Explainers' {measure}", measure) for measure in measures),
-        of_explainers("explaining_time", "Milliseconds per explanation", "seconds_per_query", 1e3),
-        of_settings("prediction_time", "Microseconds per prediction", _PREDICTION, 1e6),
+        of_explainers("explaining_ms", "Milliseconds per explanation", "seconds_per_query", 1e3),
+        of_settings("prediction_ms", "Milliseconds per prediction", _PREDICTION, 1e3),
         of_settings("training_speed", "Training events per second", SPEED),
     ]
 
@@ -195,7 +199,8 @@ def _pivoted(
     rows: dict[tuple[Any, ...], dict[str, Any]] = {}
     for labels, trial, cell in cells:
         if cell is not None:
-            rows.setdefault(tuple(labels.items()), {})[trial.title] = cell
+            column = trial.title or str(trial.runs[0].config.get("data.name"))
+            rows.setdefault(tuple(labels.items()), {})[column] = cell
     stem = name.replace("/", "_").replace("@", "_")
     labelled = [(dict(labels), figures) for labels, figures in rows.items()]
     return ResultTable(f"{stem}_by_data", title, _SPREAD, labelled)

@@ -122,10 +122,19 @@ class SplitStream(TemporalData):
         return self._as_read
 
     def fit_period(self) -> float | None:
+        clock, reads_periods = self.table.schema.clock, "periods" in self.traits
         if self.period is not None:
-            return checked_period(self.table, self.period)
-        if "periods" in self.traits:
-            return default_period(self.table.schema.clock, self.spec.span, self.spec.tick)
+            period = checked_period(self.table, self.period)
+            ends_in_training = period <= self.table.time[self.split.train[-1]]
+            require(
+                ends_in_training or not reads_periods or self.restored,
+                f"data.period={self.period} is longer than the training split "
+                f"({clock.describe(self.spec.span)}), so this model would have no snapshot to "
+                "learn from. Give a shorter one, or null for one that suits the data",
+            )
+            return period
+        if reads_periods:
+            return default_period(clock, self.spec.span, self.spec.tick)
         return None
 
     def divide(self, table: EventTable) -> Split:

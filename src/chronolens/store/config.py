@@ -95,8 +95,21 @@ def with_hydra(overrides: Sequence[str], name: str = "config") -> DictConfig:
             config = compose(name, list(overrides), return_hydra_config=True)
         except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
             raise _explained(error, overrides, name) from None
+    if correction := _papers_model(config.hydra):
+        return with_hydra([*overrides, correction], name)
     set_runtime(config.hydra, cwd=Path.cwd())
     return config
+
+
+def _papers_model(hydra: DictConfig) -> str | None:
+    """The override that keeps SIG the paper's under the paper's settings, where the command line
+    or a later experiment has chosen `model=sig`. One that the user names keeps its explainer."""
+    choices = hydra.runtime.choices
+    is_ours = choices.get("model") == "sig" and "experiment/as_published" not in choices
+    if not (hydra.job.name == "sig_paper" and is_ours):
+        return None
+    is_named = any(line.key_or_group == "model" for line in parsed(overrides_of(hydra)))
+    return "+experiment/as_published=sig" if is_named else "model=paper/sig"
 
 
 def check_additions(config: DictConfig) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import islice, product
 from typing import Any
 
@@ -29,8 +30,12 @@ def jobs_of(overrides: Sequence[str], name: str, multirun: bool) -> tuple[list[l
     fixed = [str(override.input_line) for override in own if override.is_hydra_override()]
     asked = _axes(own)
 
+    @cache
+    def hydra_of(*experiments: str) -> Any:
+        return with_hydra([*fixed, *_choosing(experiments)], name).hydra
+
     def sweeper(experiments: list[str]) -> tuple[list[Override], bool]:
-        hydra = with_hydra([*fixed, *_choosing(experiments)], name).hydra
+        hydra = hydra_of(*experiments)
         require("BasicSweeper" in hydra.sweeper._target_, "hydra/sweeper can only be basic")
         params = (hydra.sweeper.params or {}).items()
         return parsed(f"{key}={value}" for key, value in params), hydra.mode == RunMode.MULTIRUN
@@ -45,6 +50,13 @@ def jobs_of(overrides: Sequence[str], name: str, multirun: bool) -> tuple[list[l
         params = params if multirun else []
         for variant in _experiments([p for p in params if p.key_or_group == "experiment"]):
             names = list(dict.fromkeys(experiments + variant))
+            if variant and "model" in asked:  # it would run under the name of the variant's model
+                models = {hydra_of(*each).runtime.choices.model for each in (experiments, names)}
+                require(
+                    len(models) == 1,
+                    f"experiment={','.join(experiments)} chooses its models, so leave out model=. "
+                    "For one of the SIG paper's, write such as 'experiment=[sig_paper,with/tgn]'",
+                )
             swept = sweeper(names)[0] if variant else params
             axes = _axes([p for p in swept if p.key_or_group != "experiment"]) | asked
             count = len(jobs) + math.prod(map(len, axes.values()))
@@ -69,7 +81,7 @@ def _experiments(overrides: list[Override]) -> Iterator[list[str]]:
         yield [name for names in combination for name in names]
 
 
-def _choosing(experiments: list[str]) -> list[str]:
+def _choosing(experiments: Sequence[str]) -> list[str]:
     return [f"experiment=[{','.join(experiments)}]"] if experiments else []
 
 

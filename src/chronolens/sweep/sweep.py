@@ -15,7 +15,7 @@ from chronolens.io.terminal import as_typed, say
 from chronolens.progress import progress
 from chronolens.store.config import hydra_resolvers, job_values, with_hydra
 from chronolens.store.folder import RunFolder
-from chronolens.store.overrides import flat
+from chronolens.store.overrides import flat, overrides_of
 from chronolens.sweep.launchers import Job, launch_jobs
 from chronolens.sweep.tracking import log_sweep
 from chronolens.training.plan import Plan
@@ -33,12 +33,14 @@ def planned(grid: list[list[str]], config_name: str) -> list[Job]:
     for number, overrides in enumerate(progress(grid, "Planning the jobs")):
         config = with_hydra(overrides, config_name)
         config.hydra.job.num = config.hydra.job.id = number
+        # A launcher composes each job again, without what `with_hydra` adds.
+        lines = list(dict.fromkeys([*overrides, *overrides_of(config.hydra)]))
         with hydra_resolvers(config):
-            jobs.append(Job(overrides, job_values(config), str(config.hydra.sweep.subdir)))
+            jobs.append(Job(lines, job_values(config), str(config.hydra.sweep.subdir)))
     common = set.intersection(*(set(job.config["experiment"]) for job in jobs))
-    for job in jobs:
+    for job, overrides in zip(jobs, grid, strict=True):
         variants = [name for name in job.config["experiment"] if name not in common]
-        own = [it for it in job.overrides if it not in shared and not it.startswith("experiment=")]
+        own = [it for it in overrides if it not in shared and not it.startswith("experiment=")]
         job.name = job.name or _name([*variants, *own])
         job.own = [f"experiment=[{','.join(variants)}]", *own] if variants else own
     return jobs

@@ -18,6 +18,7 @@ from chronolens.io.write import write_table
 from chronolens.report.answers import gather
 from chronolens.report.forecasts import forecast_section
 from chronolens.report.html import model_name, write_report
+from chronolens.report.selection import showcase
 from chronolens.report.summary import show_example, show_results
 from chronolens.store.files import replacing
 from chronolens.store.folder import RunFolder
@@ -25,6 +26,7 @@ from chronolens.tasks.base import Task
 from chronolens.tasks.signals.module import NodeRegression
 from chronolens.training.plan import Plan
 from chronolens.training.tracking import WandbRun, log_results
+from chronolens.wording import joined
 
 
 def assess(plan: Plan, task: Task, tester: Trainer, folder: RunFolder) -> Findings:
@@ -82,17 +84,17 @@ def publish(
             answers=answers,
             settings=plan.report,
         )
-    if plan.study.picture:
-        _draw_first(findings, folder)
+    pictures = _draw_example(findings, folder) if plan.study.picture else []
     for logger in loggers:
         log_results(logger, metrics, task.rule_names)
+    folder.amend(caveat=findings.caveat)
     folder.finish(metrics)
 
     rule = task.rule_names.get("overall")
     show_results(metrics, model_name(plan.config), task.control, rule, findings.caveat)
     if not in_sweep:
         show_example(findings)
-    say(f"\nSaved in {folder.path}: open {folder.report.name}")
+    say(f"\nSaved in {folder.path}: open {joined([folder.report.name, *pictures])}")
     for logger in loggers:
         if isinstance(logger, WandbRun):
             logger.log_media(findings, folder)
@@ -112,14 +114,20 @@ def _explanations(findings: Findings) -> dict[str, pd.DataFrame]:
     return dict(zip(("explanations", "node_explanations"), tables, strict=False))
 
 
-def _draw_first(findings: Findings, folder: RunFolder) -> None:
+def _draw_example(findings: Findings, folder: RunFolder) -> list[str]:
+    """The prediction that the terminal tells of. Returns the files' names."""
     why = next(iter(findings.explanations.values()), None)
     if why is None:
-        return
+        return []
+    (query,) = showcase(why, 1)
     if isinstance(why, Relevance):
-        figures = {"explanation.png": why.plot(graph=True)}
+        figures = {"explanation.png": why.plot(query, graph=True)}
     else:  # the two halves of the SIG paper's figure 5
-        figures = {"explanation.png": why.plot(), "explanation_wider.png": why.plot(sparsity=0.6)}
+        figures = {
+            "explanation.png": why.plot(query),
+            "explanation_wider.png": why.plot(query, 0.6),
+        }
     for name, figure in figures.items():
         with replacing(folder.path / name) as file:
             figure.savefig(file, format="png")
+    return list(figures)

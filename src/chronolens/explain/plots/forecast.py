@@ -45,7 +45,8 @@ def headings(view: ForecastView) -> tuple[str, str]:
         parts[-1] += f" ({' to '.join(map(view.amount, ends))})"
     if not np.isnan(view.truth):
         parts.append(f"it read {view.amount(view.truth)}")
-    title = f"{shortened(view.name, 50)}, {lead_time(view.series.readings, view.ahead)} ahead"
+    name = f"Node {view.name}" if view.name.isdecimal() else view.name
+    title = f"{shortened(name, 50)}, {lead_time(view.series.readings, view.ahead)} ahead"
     return title, "  ·  ".join(parts)
 
 

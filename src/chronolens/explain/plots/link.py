@@ -26,9 +26,9 @@ DOTS, _DASHES = (0, (0.1, 2.2)), (0, (3, 1.4))
 def plot_link(why: Explanation, query: int | None, sparsity: float) -> Picture:
     shown = ShownLink.of(why, query)
     scene, chosen = Scene.of(shown, WideLayout()), shown.chosen(sparsity)
-    picture = Picture(
-        _HEADER + scene.height + (_TIMELINE if shown.events else 0), *headings(why, query)
-    )
+    title, summary = headings(why, query)
+    height = _HEADER + scene.height + (_TIMELINE if shown.events else 0)
+    picture = Picture(height, title, f"{summary}  ·  sparsity {sparsity:g}")
     canvas = picture.axes_at(0, _HEADER, scene.height, WIDTH)
     canvas.set(xlim=(0, WIDTH), ylim=(scene.height / 2, -scene.height / 2))
     canvas.set_axis_off()
@@ -43,7 +43,9 @@ def plot_link(why: Explanation, query: int | None, sparsity: float) -> Picture:
             canvas, edge.curve, edge.heads, colour, lw=0.72 * event.width, ls=_line(event.side)
         )
         style = {"color": _COLOURS[event.side], "weight": "bold"} if event.stands_out else {}
-        _write(canvas, edge.label_at, edge.label, bbox=CLEARING, **{"color": MUTED} | style)
+        _write(
+            canvas, edge.label_at, edge.label_of(chosen), bbox=CLEARING, **{"color": MUTED} | style
+        )
     for node in scene.nodes:
         _draw_node(canvas, node, chosen)
     if shown.events:

@@ -115,6 +115,13 @@ class SceneEdge:
         more = len(self.events) - 1
         return self.events[0].age_label + (f", {more} more" if more else "")
 
+    def label_of(self, chosen: int) -> str:
+        """Where only the `chosen` best of all events are in colour."""
+        shown = sum(event.is_shown(chosen) for event in self.events)
+        if shown == len(self.events):
+            return self.label
+        return f"{self.events[0].age_label}, {shown} of {len(self.events)}"
+
 
 @dataclass(frozen=True)
 class Scene:

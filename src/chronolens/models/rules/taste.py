@@ -28,7 +28,7 @@ class Ease(VotingRule):
     the stream has grown by a set share, and a query uses the last one before it."""
 
     words = "EASE"
-    partial_removal = "the rule's table of destinations that go together is held fixed"
+    partial_removal = "the rule's table of destinations that go together is held fixed."
     popularity_span = 1 / 16
     pass_size = 256
     fit = staticmethod(ease_neighbours)

@@ -68,7 +68,7 @@ class SIG(LinkModel):
         num_meetings: int = 0,
         log_time: bool = False,
         exclude_self: bool = True,
-        key_events: int = 20,
+        key_events: int | None = 20,
         event_width: int | None = 40,
         limit_age: bool = True,
     ) -> None:
@@ -76,6 +76,7 @@ class SIG(LinkModel):
         lambdas = (lambda_i, lambda_t, lambda_s)
         require(1 <= num_recent <= 1000, "model.num_recent must be from 1 to 1000")
         require(0 <= num_meetings <= 1000, "model.num_meetings must be from 0 to 1000")
+        key_events = num_recent if key_events is None else key_events
         require(0 <= key_events <= 1000, "model.key_events must be from 0 to 1000")
         require(1 <= num_hops <= 3, "model.num_hops must be 1, 2 or 3")
         require(
