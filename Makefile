@@ -17,7 +17,7 @@ test: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest --nbmake --numprocesses=auto --maxprocesses=4 --dist=loadfile
+	$(BIN)/pytest --nbmake --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadscope-reorder
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

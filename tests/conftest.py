@@ -23,6 +23,12 @@ os.environ |= {
 torch.set_num_threads(1)
 
 
+def pytest_collection_modifyitems(items):
+    """Workers take whole files in this order, so the long ones must not be left for the end."""
+    long = ("test_docs", "test_accuracy", "test_sweep", "test_packaging", ".ipynb")
+    items.sort(key=lambda item: not any(part in item.path.name for part in long))
+
+
 def pytest_collection_finish():
     """Every full collection of garbage would walk through all that the libraries hold."""
     gc.freeze()

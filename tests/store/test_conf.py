@@ -9,7 +9,7 @@ from chronolens.data.links import TrainingNegatives
 from chronolens.data.protocol import Protocol
 from chronolens.explain.settings import StudySettings
 from chronolens.store.config import composed
-from chronolens.store.parts import CONF, instantiated, locate
+from chronolens.store.parts import CONF, built_in, instantiated, locate
 from chronolens.store.report_settings import ReportSettings
 from tests.small import MODELS
 
@@ -75,3 +75,11 @@ def test_nested_targets_are_built_by_hydras_rules():
     built = instantiated(node, "key")
     assert (str(built["path"]), built["later"][0]("11"), built["method"]) == ("${a}", 3, 0.5)
     assert built["raw"] == {"a": {"_target_": "b.c"}}
+
+
+def test_a_file_that_is_read_without_hydra_is_what_hydra_composes():
+    names = [path.stem for path in (CONF / "explainer").glob("*.yaml") if path.stem != "none"]
+    config = composed(["model=edgebank", f"explainer=[{','.join(names)}]", "logger=[csv,wandb]"])
+    assert config["explainer"] == {name: built_in("explainer", name)[name] for name in names}
+    assert config["logger"] == built_in("logger", "csv") | built_in("logger", "wandb")
+    assert config["trainer"] == built_in("trainer", "default")

@@ -12,7 +12,7 @@ from chronolens.graph import DataSpec
 from chronolens.io.download import no_downloads
 from chronolens.store.building import build_data, build_explainers, build_model
 from chronolens.store.folder import RunFolder
-from chronolens.store.parts import CONF, call
+from chronolens.store.parts import CONF, built_in, call
 
 if TYPE_CHECKING:
     from chronolens.data.base import TemporalData
@@ -84,12 +84,10 @@ class Run:
         nodes = self.config["explainer"]
         name = name or next(iter(nodes), None) or _default_explainer(self.model.offers)
         if name not in nodes:
-            from chronolens.store.config import composed  # Hydra is slow to import
-
             shipped = {path.stem for path in (CONF / "explainer").glob("*.yaml")} - {"none"}
             choices = ", ".join(sorted({*nodes, *shipped}))
             require(name in shipped, f"There is no explainer {name!r}: choose one of {choices}")
-            nodes = composed([f"explainer={name}"])["explainer"]
+            nodes = built_in("explainer", name)
         return name, build_explainers({name: nodes[name]}, type(self.model))[name]
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -117,10 +118,14 @@ def check_additions(config: DictConfig) -> None:
     require(not config.hydra.job.chdir, "hydra.job.chdir must stay false")
     overrides = overrides_of(config.hydra)
     added = [o.key_or_group for o in parsed(overrides) if o.is_add() or o.is_force_add()]
-    known = [*composed(), "hydra"] if added else []
     for key in added:
-        if key.replace("/", ".").split(".")[0] not in known:
-            raise no_such_option(key, known)
+        if key.replace("/", ".").split(".")[0] not in _top_level_keys():
+            raise no_such_option(key, _top_level_keys())
+
+
+@cache
+def _top_level_keys() -> list[str]:
+    return [*composed(), "hydra"]
 
 
 def output_folder(config: DictConfig, key: str = "run") -> AbstractContextManager[Path]:

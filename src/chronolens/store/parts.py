@@ -9,6 +9,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
 
+import yaml
+
 from chronolens.errors import ConfigError, require
 
 Config = dict[str, Any]
@@ -22,6 +24,11 @@ DATA_FILES = ("path", "node_features", "src_table", "dst_table", "graph")
 _HYDRAS_KEYS = ("_target_", "_args_", "_partial_", "_convert_", "_recursive_")
 #: Their constructors fail on bad options. Anywhere else it may be a bug, and needs its traceback.
 _LIBRARIES = ("chronolens", "torch", "lightning")
+
+
+def built_in(group: str, choice: str) -> Config:
+    """A file of conf/ that stands alone. Composing it would take Hydra a third of a second."""
+    return dict(yaml.safe_load((CONF / group / f"{choice}.yaml").read_bytes()))
 
 
 @dataclass(frozen=True)

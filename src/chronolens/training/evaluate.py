@@ -13,7 +13,7 @@ from chronolens.store.config import absolute_paths, composed
 from chronolens.store.files import plain_faults
 from chronolens.store.folder import RunFolder
 from chronolens.store.overrides import apply, parsed, quoting_hint
-from chronolens.store.parts import DATA_FILES, Config, call, without
+from chronolens.store.parts import DATA_FILES, Config, built_in, call, without
 from chronolens.store.trust import check_saved
 from chronolens.tasks.base import Task
 from chronolens.training.loggers import Loggers
@@ -87,20 +87,27 @@ def _trained_task(plan: Plan, source: RunFolder) -> Task:
 
 def _overridden(config: Config, overrides: Sequence[str]) -> Config:
     """A saved configuration with what can change without training again."""
-    defaults = composed()
     trained = {key: value for key, value in config["trainer"].items() if key in _OF_TRAINING}
     shown = {"enable_progress_bar": bool(config["trainer"].get("enable_progress_bar"))}
-    config["trainer"] = defaults["trainer"] | trained | shown  # this may be another machine
-    config["logger"] = _own_logger(config["logger"], defaults["logger"])
-    for override in sorted(parsed(overrides), key=lambda it: it.key_or_group not in _GROUPS):
-        key = override.key_or_group
+    # The rest of the Trainer's options do not carry over, since this may be another machine.
+    config["trainer"] = built_in("trainer", "default") | trained | shown
+    config["logger"] = _own_logger(config["logger"])
+    groups, others = {}, []
+    for override in parsed(overrides):
+        key, line = override.key_or_group, str(override.input_line)
         require(
             not override.is_sweep_override(),
-            f"{key} takes one value, or a list in brackets. {quoting_hint(override.input_line)}",
+            f"{key} takes one value, or a list in brackets. {quoting_hint(line)}",
         )
         if key in _GROUPS:
-            config[key] = composed([str(override.input_line)])[key]
-            continue
+            groups[key] = line
+        else:
+            others.append(override)
+    if groups:
+        chosen = composed(list(groups.values()))
+        config |= {group: chosen[group] for group in groups}
+    for override in others:
+        key = override.key_or_group
         require(
             key in _KEYS or ("." in key and key.partition(".")[0] in _SECTIONS),
             f"evaluate cannot change {key}: see chronolens evaluate --help",
@@ -109,10 +116,10 @@ def _overridden(config: Config, overrides: Sequence[str]) -> Config:
     return absolute_paths(config)
 
 
-def _own_logger(saved: Config, wandb: Config) -> Config:
+def _own_logger(saved: Config) -> Config:
     """The folder chooses between CSV and your own W&B account, and no other place to write to."""
     if saved.get("kind") != "wandb":
-        return dict(composed(["logger=csv"])["logger"])
+        return built_in("logger", "csv")
     offline = {"mode": saved["mode"]} if saved.get("mode") in ("offline", "disabled") else {}
     kept = {key: it for key, it in saved.items() if key in _WANDB_KEPT and not isinstance(it, dict)}
-    return wandb | kept | offline
+    return built_in("logger", "wandb") | kept | offline
