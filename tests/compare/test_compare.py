@@ -213,6 +213,32 @@ def test_runs_that_were_tested_differently_are_not_paired(other, warning, tmp_pa
     assert warning in (tmp_path / "comparison/comparison.md").read_text()
 
 
+@pytest.mark.parametrize(
+    ("kind", "key", "values"),
+    [
+        ("road", "data.horizon", (1, 6)),
+        ("road", "data.target", ("level", "pump")),
+        ("snapshots", "data.num_snapshots", (10, 20)),
+        ("snapshots", "data.period", ("1d", "7d")),
+        ("snapshots", "data.directed", (False, True)),
+    ],
+)
+def test_other_questions_about_the_same_content_are_never_ranked_together(
+    kind, key, values, tmp_path
+):
+    data = composed(["model=gcn_gru", f"data={kind}", "++data.path=a.csv"])["data"]
+    for value in values:
+        made_up(tmp_path, {"data": dict(data), key: value})
+    assert [trial.labels for trial in trials(tmp_path)] == [{key: value} for value in values]
+
+
+def test_the_period_of_a_stream_is_a_models_own_choice(tmp_path):
+    for period in ("1d", "7d"):
+        made_up(tmp_path, {"data.period": period})
+    (trial,) = trials(tmp_path)
+    assert len(trial.settings) == 2
+
+
 RANKS = np.random.default_rng(0).integers(1, 30, 400).astype(float)
 
 

@@ -20,10 +20,13 @@ INCIDENTAL = re.compile(
 #: Data options that change what a model is given, and not what it is tested on.
 _INPUTS = re.compile(
     r"data\.(batch_size|landmarks|features|node_features|src_table|dst_table|period|window"
-    r"|season|zero_floor|start|step_length)"
+    r"|season|fill|zero_floor|fixed_nodes|start|step_length)"
 )
 #: Options that decide what is tested, given the data's content, which its hash tells.
-_TESTED = re.compile(r"protocol\..*|data\.(split|shift|shift_training|steps|task\..*)")
+_TESTED = re.compile(
+    r"protocol\..*|data\.task\..*"
+    r"|data\.(split|shift|shift_training|steps|horizon|target|num_snapshots|directed)"
+)
 #: They change only a few figures, so their runs are ranked together, but not pooled.
 _OF_FEW_FIGURES = ("protocol.rank_queries", "protocol.val_rank_queries", "protocol.new_nodes_apart")
 
@@ -77,6 +80,8 @@ def telling_keys(runs: list[Labels]) -> tuple[list[str], list[str], list[str]]:
 
     inputs = [key for key in keys if _INPUTS.fullmatch(key)]
     tested = [key for key in keys if _TESTED.fullmatch(key) and key not in _OF_FEW_FIGURES]
+    if all("data.num_snapshots" in run for run in runs):  # their period decides what a link is
+        tested.append("data.period")
     reading = [key for key in under("data.") if key not in inputs + tested]
     conditions = varying(["data", "protocol"], [])
     # A sample of a long split estimates the same figures.
