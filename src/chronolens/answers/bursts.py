@@ -14,9 +14,9 @@ from chronolens.answers.chance.cutoff import ANYONE
 from chronolens.answers.chance.model import Chances
 from chronolens.answers.frames import with_blanks
 from chronolens.data.event_log import EventLog
-from chronolens.data.pairs import pair_codes
 from chronolens.errors import DataError, require
 from chronolens.graph import ANY_TYPE
+from chronolens.graph.index import pair_code
 
 LOOKBACK, MIN_PERIODS = 16, 3  # earlier periods with events
 DECAY = 3.0  # in periods
@@ -90,9 +90,9 @@ def _counts(log: EventLog, periods: list[slice], type: int) -> tuple[pd.DataFram
         if table.type is not None and type != ANY_TYPE:
             src, dst = src[table.type[events] == type], dst[table.type[events] == type]
         if log.is_directed:
-            codes = [pair_codes(src, dst), pair_codes(src, 0 * dst), pair_codes(0 * src, dst)]
+            codes = [pair_code(src, dst), pair_code(src, 0 * dst), pair_code(0 * src, dst)]
         else:  # each event is there both ways
-            codes = [pair_codes(src, dst)[src <= dst], pair_codes(src, 0 * dst)]
+            codes = [pair_code(src, dst)[src <= dst], pair_code(src, 0 * dst)]
         each.append(pd.Series(np.concatenate(codes)).value_counts(sort=False))
     now, lately = each[0], pd.concat(each[1 : 1 + RECENT_PERIODS]).groupby(level=0).sum()
     code = np.union1d(now.index[now >= LEAST_DIFFERENCE], lately.index[lately >= LEAST_RECENT])

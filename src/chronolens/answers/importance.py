@@ -16,8 +16,9 @@ from chronolens.explain.words import evidence
 from chronolens.explain.words.attributes import Attribute
 from chronolens.explain.words.evidence import EvidenceFinder, Link
 from chronolens.explain.words.reasons import logits_without
-from chronolens.explain.words.times import DAY, HOUR, TimeWords
+from chronolens.explain.words.times import TimeWords
 from chronolens.graph import History, Links
+from chronolens.io.clock import DAY, HOUR
 from chronolens.models.scoring import Scorer
 from chronolens.progress import progress
 

@@ -12,10 +12,10 @@ from chronolens.answers.chance.model import Chances
 from chronolens.answers.chance.reasons import outlook_reasons
 from chronolens.answers.frames import with_answers
 from chronolens.data.event_log import EventLog
-from chronolens.data.pairs import pair_codes
 from chronolens.errors import require
 from chronolens.explain.words.teller import Wording
 from chronolens.graph import ANY_TYPE, Links
+from chronolens.graph.index import pair_code
 
 MAX_LINES = 1_000_000
 LATEST = 500_000  # the occasions that are counted, unless the outlook is a long one
@@ -56,7 +56,7 @@ def promising_pairs(
     src, dst = _ends(np.concatenate(codes))
     if not log.is_directed:
         src, dst = np.minimum(src, dst), np.maximum(src, dst)
-    links = cutoff.links(*map(torch.from_numpy, _ends(np.unique(pair_codes(src, dst)))))
+    links = cutoff.links(*map(torch.from_numpy, _ends(np.unique(pair_code(src, dst)))))
     if not log.has_self_loops(cutoff.time):
         links = links[links.src != links.dst]
     return links[~cutoff.have_met(links)] if new_only else links
@@ -72,7 +72,7 @@ def _met(cutoff: PairCutoff, horizon: float, k: int) -> list[np.ndarray]:
     for is_counted in counted:
         event = np.flatnonzero(is_counted[: cutoff.count])[-max(LATEST, 4 * k) :]
         src, dst = stream.src.numpy()[event], stream.dst.numpy()[event]
-        codes, pair = np.unique(pair_codes(src, dst), return_inverse=True)
+        codes, pair = np.unique(pair_code(src, dst), return_inverse=True)
         time = past.running_time.numpy()[event]
         age = (time[-1:] - time) / max(horizon, past.scale.day)
         for decay in DECAYS:
@@ -80,13 +80,13 @@ def _met(cutoff: PairCutoff, horizon: float, k: int) -> list[np.ndarray]:
             best.append(codes[_best(np.bincount(pair, weight), max(MET_PAIRS, 4 * k))])
     if past.bipartite:
         return best
-    return best + [pair_codes(dst, src) for src, dst in map(_ends, best)]
+    return best + [pair_code(dst, src) for src, dst in map(_ends, best)]
 
 
 def _of_busy_nodes(cutoff: PairCutoff, k: int) -> np.ndarray:
     budget = max(BUSIEST, k)
     src, dst = (_best(share.numpy(), budget) for share in cutoff.activity)
-    pairs = [pair_codes(node, dst[: budget // place]) for place, node in enumerate(src, start=1)]
+    pairs = [pair_code(node, dst[: budget // place]) for place, node in enumerate(src, start=1)]
     return np.concatenate(pairs)
 
 
@@ -94,7 +94,7 @@ def _at_walks_ends(cutoff: PairCutoff, k: int) -> np.ndarray:
     as_src, as_dst = cutoff.activity.numpy()
     src = torch.from_numpy(_best(as_src, WALKERS))
     ends = last_steps(cutoff.past, src, cutoff.links(src, src).time).node.numpy()
-    codes = pair_codes(src.numpy()[:, None], ends)[ends >= 0]
+    codes = pair_code(src.numpy()[:, None], ends)[ends >= 0]
     codes, walks = np.unique(codes, return_counts=True)
     source, end = _ends(codes)
     promise = walks * np.sqrt(as_src[source] * as_dst[end])

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
-from chronolens.data.pairs import DistinctPairs, TrueEvents, distinct_nodes, pair_codes
+from chronolens.data.pairs import DistinctPairs, TrueEvents, distinct_nodes
 from chronolens.graph import Links
+from chronolens.graph.index import pair_code
 
 REDRAWS = 50  # only a source that links to nearly everything at one time needs them all
 
@@ -115,7 +116,7 @@ class HistoricalPairs:
                 high = int(self.pairs.first_time.searchsorted(span[0], "right"))
                 gaps = busy[(low <= busy) & (busy < high)] - low
                 free_before_gap = gaps - np.arange(len(gaps))
-                busy_codes = np.sort(pair_codes(self.pairs.src[busy], self.pairs.dst[busy]))
+                busy_codes = np.sort(pair_code(self.pairs.src[busy], self.pairs.dst[busy]))
             free = max(high - low - len(gaps), 0)
             rank = rng.choice(free, min(free, count), replace=False)
             pair = low + rank + free_before_gap.searchsorted(rank, "right")
@@ -133,6 +134,6 @@ class HistoricalPairs:
                 break
             src[todo] = rng.choice(self.sources, len(todo))
             dst[todo] = rng.choice(self.destinations, len(todo))
-            drawn = pair_codes(src[todo], dst[todo])
+            drawn = pair_code(src[todo], dst[todo])
             todo = todo[codes.take(codes.searchsorted(drawn), mode="clip") == drawn]
         return src, dst

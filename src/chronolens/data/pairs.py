@@ -4,9 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-
-def pair_codes(src: np.ndarray, dst: np.ndarray) -> np.ndarray:
-    return (src << 31) | dst
+from chronolens.graph.index import pair_code
 
 
 def distinct_nodes(*nodes: np.ndarray) -> np.ndarray:
@@ -32,7 +30,7 @@ class TrueEvents:
     @staticmethod
     def _hash(src: np.ndarray, dst: np.ndarray, time: np.ndarray) -> np.ndarray:
         """64 bits. A collision, about one in 1e12 draws, only makes a sampler draw again."""
-        code = pair_codes(src, dst).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+        code = pair_code(src, dst).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
         return np.bitwise_xor(code ^ (code >> np.uint64(32)), (time + 0.0).view(np.uint64))
 
 
@@ -40,7 +38,7 @@ class DistinctPairs:
     """The ordered pairs of time-sorted events, numbered by first appearance."""
 
     def __init__(self, src: np.ndarray, dst: np.ndarray, time: np.ndarray) -> None:
-        _, first, inverse = np.unique(pair_codes(src, dst), return_index=True, return_inverse=True)
+        _, first, inverse = np.unique(pair_code(src, dst), return_index=True, return_inverse=True)
         order = np.argsort(first)
         number = np.empty_like(order)
         number[order] = np.arange(len(order))

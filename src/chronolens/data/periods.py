@@ -9,11 +9,12 @@ from chronolens.data.events import EventTable
 from chronolens.data.pairs import TrueEvents
 from chronolens.errors import DataError, require
 from chronolens.graph.snapshots import period_of
-from chronolens.io.clock import Clock
+from chronolens.io.clock import DAY, HOUR, MINUTE, WEEK, Clock
 
 MAX_PERIODS = 1_000_000
 TRAINING_PERIODS = 20  # at least, where the period is left to us
-_CALENDAR = (1, 10, 60, 600, 3600, 6 * 3600, 86_400, 7 * 86_400, 30 * 86_400, 365 * 86_400)
+#: The lengths of time that people would say.
+_ROUND_SECONDS = (1, 10, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, WEEK, 30 * DAY, 365 * DAY)
 
 
 def checked_period(table: EventTable, period: float | str) -> float:
@@ -33,7 +34,8 @@ def default_period(clock: Clock, training_span: float, tick: float) -> float:
 def round_length(clock: Clock, longest: float) -> float:
     """The longest length up to `longest` that people would say, such as an hour or 500."""
     decade = 10.0 ** np.floor(np.log10(longest) + 1e-9)
-    lengths = _CALENDAR if clock.in_seconds and longest >= 1 else (decade, 2 * decade, 5 * decade)
+    is_of_seconds = clock.in_seconds and longest >= 1
+    lengths = _ROUND_SECONDS if is_of_seconds else (decade, 2 * decade, 5 * decade)
     return float(max(length for length in lengths if length <= longest * (1 + 1e-8)))
 
 

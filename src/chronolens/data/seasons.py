@@ -10,10 +10,9 @@ import torch
 from torch import Tensor
 
 from chronolens.data.readings import Readings
-from chronolens.data.steps import DAY, WEEK
 from chronolens.errors import require
 from chronolens.graph.snapshots import Calendar
-from chronolens.io.clock import Clock
+from chronolens.io.clock import DAY, WEEK, Clock
 
 TIME_OF_DAY, DAY_OF_WEEK = "time of day", "day of week"
 #: The season of weekly, monthly and quarterly readings, by their least and most days apart.

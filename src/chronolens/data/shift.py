@@ -4,9 +4,10 @@ import numpy as np
 import torch
 
 from chronolens.data.negatives import REDRAWS
-from chronolens.data.pairs import DistinctPairs, pair_codes
+from chronolens.data.pairs import DistinctPairs
 from chronolens.data.protocol import EVALUATION_SEED
 from chronolens.graph import Stream
+from chronolens.graph.index import pair_code
 
 RATE = 2  # added events for each of a node's own
 
@@ -59,7 +60,7 @@ def _strangers(
     """A node on the right side that each had not met by then, or -1 where none turns up."""
     users = np.flatnonzero(known & ~is_item)
     items = np.flatnonzero(known & is_item) if is_item.any() else users
-    codes = pair_codes(met.src, met.dst)
+    codes = pair_code(met.src, met.dst)
     order = np.argsort(codes)
     codes, first_time = codes[order], met.first_time[order]
     stranger, todo = np.full(len(node), -1), np.arange(len(node))
@@ -67,7 +68,7 @@ def _strangers(
         drawn = np.where(
             is_item[node[todo]], rng.choice(users, len(todo)), rng.choice(items, len(todo))
         )
-        code = pair_codes(node[todo], drawn)
+        code = pair_code(node[todo], drawn)
         slot = codes.searchsorted(code).clip(max=len(codes) - 1)
         unfit = ((codes[slot] == code) & (first_time[slot] < when[todo])) | (drawn == node[todo])
         stranger[todo[~unfit]] = drawn[~unfit]

@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from chronolens.data.readings import Readings
-from chronolens.data.steps import DAY, MONTH
+from chronolens.data.steps import MONTH
+from chronolens.io.clock import DAY, HOUR, MINUTE, WEEK
 from chronolens.wording import counted, escaped, joined
 
-_UNITS = {"week": 7 * DAY, "day": DAY, "hour": 3600, "minute": 60, "second": 1}
+_UNITS = {"week": WEEK, "day": DAY, "hour": HOUR, "minute": MINUTE, "second": 1}
 
 
 def lead_time(readings: Readings, steps: int) -> str:

@@ -8,9 +8,9 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from chronolens.io.clock import Clock
+from chronolens.io.clock import DAY, HOUR, WEEK, Clock
 
-HOUR, DAY, WEEK, MONTH = 3600, 86_400, 7 * 86_400, 365.25 * 86_400 / 12
+MONTH = 365.25 * DAY / 12
 TOLERANCE = 0.2  # of a step: a time that near to one is a late or early stamp of it
 _MOST_STEPS_PER_TIME = 100
 _ROUND_SECONDS = (DAY, HOUR, 1800, 900, 600, 300, 60, 30, 10, 5, 1)

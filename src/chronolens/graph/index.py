@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 import torch
@@ -13,9 +13,10 @@ from chronolens.graph.stream import Stream
 
 EVENT_BITS = 32
 EVENT_MASK = 2**EVENT_BITS - 1
+Nodes = TypeVar("Nodes", Tensor, np.ndarray)
 
 
-def pair_code(src: Tensor, dst: Tensor) -> Tensor:
+def pair_code(src: Nodes, dst: Nodes) -> Nodes:
     return (src << 31) | dst
 
 

@@ -23,7 +23,8 @@ from chronolens.io.times import (
     read_times,
 )
 
-_SECONDS = {"y": 31_557_600, "w": 604_800, "d": 86_400, "h": 3_600, "min": 60, "s": 1, "ms": 1e-3}
+MINUTE, HOUR, DAY, WEEK = 60, 3600, 86_400, 7 * 86_400
+_SECONDS = {"y": 31_557_600, "w": WEEK, "d": DAY, "h": HOUR, "min": MINUTE, "s": 1, "ms": 1e-3}
 
 
 @dataclass(frozen=True)
@@ -143,7 +144,7 @@ def _resolution(times: Times) -> int:
     local = dates.tz_convert(times.zone or "UTC").tz_localize(None).as_unit("s").asi8
     if np.any(times.fraction):
         return 1
-    return next(size for size in (86_400, 3_600, 60, 1) if not (local % size).any())
+    return next(size for size in (DAY, HOUR, MINUTE, 1) if not (local % size).any())
 
 
 def _rounded(number: float) -> str:

@@ -11,11 +11,10 @@ import torch
 from chronolens.data.generated.table import GeneratedTable, Generator
 from chronolens.errors import require
 from chronolens.graph import Links
+from chronolens.io.clock import HOUR, MINUTE
 
 TRAINING, TEST = 0.7, 0.85  # the quantiles of time at which the default split cuts
 MAX_PERIODS = 100
-
-MINUTE, HOUR = 60, 3600
 COLOURS = (
     "amber azure beige black blue brown coral cream gold green "
     "grey indigo ivory jade lilac olive pink red teal white"

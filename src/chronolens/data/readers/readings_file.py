@@ -13,11 +13,10 @@ from chronolens.data.readers.columns import NODE_NAMES, TIME_NAMES, names_among
 from chronolens.data.readers.readings_columns import find_columns, starts_with_ids
 from chronolens.data.readers.readings_table import StepChoice, readings_in
 from chronolens.data.readings import Readings, numbered
-from chronolens.data.steps import DAY, WEEK
 from chronolens.errors import ConfigError, DataError, require
 from chronolens.io.arrays import is_array, read_array
 from chronolens.io.cells import CellError
-from chronolens.io.clock import Clock
+from chronolens.io.clock import DAY, WEEK, Clock
 from chronolens.io.format import (
     ColumnKey,
     Columns,

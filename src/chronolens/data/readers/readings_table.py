@@ -26,7 +26,7 @@ from chronolens.errors import DataError
 from chronolens.io import cells as cell
 from chronolens.io.arrays import check_count
 from chronolens.io.cells import CellError, Cells, listed, quoted
-from chronolens.io.clock import Clock
+from chronolens.io.clock import DAY, HOUR, MINUTE, Clock
 from chronolens.io.looks import check_grouping
 from chronolens.io.table import Converter, Table
 from chronolens.io.times import Times, check_day_numbers, read_times, times_in
@@ -231,7 +231,7 @@ class _StepFinder:
 
 
 def _typed_length(seconds: float) -> str:
-    units = {"d": 86_400, "h": 3600, "min": 60}
+    units = {"d": DAY, "h": HOUR, "min": MINUTE}
     unit = next((unit for unit, size in units.items() if seconds % size == 0), "s")
     return f"{seconds / units.get(unit, 1):g}{unit}"
 

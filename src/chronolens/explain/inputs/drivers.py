@@ -10,8 +10,8 @@ from torch import Tensor
 
 from chronolens.data.forecasting import Series
 from chronolens.data.step_words import amount, decimals, moments
-from chronolens.data.steps import DAY
 from chronolens.explain.inputs.case import InputCase
+from chronolens.io.clock import DAY
 from chronolens.wording import escaped
 
 NUM_NAMED = 4  # drivers, beside the rest

@@ -13,9 +13,10 @@ import numpy as np
 
 from chronolens.data.event_log import EventLog
 from chronolens.explain.words.attributes import Attribute
-from chronolens.explain.words.times import DAY, HOUR, MINUTE, Lookback, TimeWords
+from chronolens.explain.words.times import Lookback, TimeWords
 from chronolens.graph import ANY_TYPE, Links
 from chronolens.graph.index import EVENT_BITS, EVENT_MASK
+from chronolens.io.clock import DAY, HOUR, MINUTE
 
 MEETINGS = "meetings"
 SAME_TYPE = "meetings of this type"

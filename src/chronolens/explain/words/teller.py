@@ -8,8 +8,8 @@ import numpy as np
 
 from chronolens.explain.words import evidence
 from chronolens.explain.words.evidence import EvidenceFinder, Link, Reason
-from chronolens.explain.words.times import DAY, HOUR, MINUTE
 from chronolens.graph import ANY_TYPE, Links
+from chronolens.io.clock import DAY, HOUR, MINUTE
 from chronolens.wording import counted, escaped, joined, plural
 
 PLAIN_VERB = "linked to"

@@ -8,12 +8,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from chronolens.io.clock import Clock
+from chronolens.io.clock import DAY, HOUR, MINUTE, WEEK, Clock
 from chronolens.wording import counted
 
-MINUTE, HOUR, DAY = 60, 3600, 86_400
 _UNITS = {"second": 1, "minute": MINUTE, "hour": HOUR, "day": DAY}
-_ROUND_SECONDS = (1, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, *(DAY * n for n in (1, 7, 30, 90, 365)))
+_ROUND_SECONDS = (1, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, WEEK, 30 * DAY, 90 * DAY, 365 * DAY)
 
 
 @dataclass(frozen=True)
