@@ -60,6 +60,6 @@ def test_hawkes_has_the_rates_and_parents_of_its_process():
 def test_hawkes_negatives_are_the_scored_pair_at_other_times():
     data = LinkData(Hawkes, num_events=1000)
     data.load()
-    frame = data.frame(data.examples("test"))
+    frame = data.evaluation.frame(data.examples("test"))
     assert set(frame["src"] + frame["dst"]) == {"cd"}
     assert frame["time"].is_unique

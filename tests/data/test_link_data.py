@@ -71,8 +71,8 @@ def test_splits_that_cannot_work_are_refused():
 
 def test_evaluation_negatives_ignore_the_seed_and_the_batch_size():
     first, second = loaded(), loaded(seed=7, batch_size=13, traits=frozenset({"time_order"}))
-    for name, examples in first.final_examples.items():
-        assert triples(examples.links) == triples(second.final_examples[name].links)
+    for name, examples in first.evaluation.final_examples.items():
+        assert triples(examples.links) == triples(second.evaluation.final_examples[name].links)
 
 
 def test_random_negatives_keep_source_and_time_and_are_checked_only_by_default():
@@ -94,7 +94,7 @@ def test_the_sig_papers_negatives_include_users_and_ours_do_not():
 @pytest.mark.parametrize("column", [2, 3], ids=["historical", "inductive"])
 def test_hard_negatives_come_from_each_blocks_pool_and_fill_up_outside_the_block(column):
     data = loaded()
-    stream, links = happened(data), data.final_examples["test"].links
+    stream, links = happened(data), data.evaluation.final_examples["test"].links
     began = data.table.time[data.split.test[0]]
     for start in range(0, len(links), BLOCK):
         block = links[start : start + BLOCK]
@@ -158,7 +158,9 @@ def test_landmark_distances_are_networkxs_on_earlier_events_only():
 def test_a_shift_adds_history_over_the_test_period_and_changes_no_query(bipartite):
     frame = events(nodes=300)
     clean, data = (loaded(frame, bipartite=bipartite, shift=share) for share in (None, 0.6))
-    assert triples(data.final_examples["test"].links) == triples(clean.final_examples["test"].links)
+    assert triples(data.evaluation.final_examples["test"].links) == triples(
+        clean.evaluation.final_examples["test"].links
+    )
     stream, added = data.past.history.stream, data.past.position < 0
     assert stream.time[added].min() >= data.table.time[data.split.test[0]]
     assert added.sum() == pytest.approx(4 * len(data.split.test), rel=0.15)  # 2 for each end

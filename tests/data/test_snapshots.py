@@ -71,7 +71,9 @@ def test_each_edge_is_predicted_once_against_a_non_edge():
     test = frame[(frame["snapshot"] == 2007) & (frame["src"] != frame["dst"])].drop_duplicates()
     true, false = (
         set(zip(rows["src"], rows["dst"], strict=True))
-        for _, rows in data.frame(data.examples("test")).groupby(lambda row: row >= len(test))
+        for _, rows in data.evaluation.frame(data.examples("test")).groupby(
+            lambda row: row >= len(test)
+        )
     )
     assert true == set(zip(test["src"], test["dst"], strict=True))
     assert not true & false and all(src != dst for src, dst in false)

@@ -153,7 +153,7 @@ def test_negatives_are_asked_with_their_true_events_type():
     batch = next(iter(data.train_dataloader()))
     of_batch = data.table.type[data.split.train[batch.item]]
     assert (batch.queries.type.view(-1, 2).numpy() == of_batch[:, None]).all()
-    test = data.final_examples["test"]
+    test = data.evaluation.final_examples["test"]
     assert (test.links.type.numpy() == data.table.type[test.position, None]).all()
 
 
@@ -211,7 +211,7 @@ def test_a_long_split_is_scored_on_whole_blocks():
 
 def test_a_pooled_sample_is_spread_over_the_split_and_keeps_each_blocks_negatives():
     data = loaded(events(8000), sample_above=300)
-    test, scored, table = data.final_examples["test"], data.scored("test"), data.table
+    test, scored, table = data.evaluation.final_examples["test"], data.scored("test"), data.table
     blocks = scored.searchsorted(test.position) // BLOCK
     assert len(test) == 300 and len(set(blocks)) >= len(scored) // BLOCK
     for block, historical in zip(blocks, test.links[:, 2], strict=True):
@@ -224,7 +224,7 @@ def test_new_nodes_are_a_split_of_their_own_as_in_dyglib():
     frame = events(3000)
     frame.loc[frame["time"] > 45, "dst"] += NODES * (frame["src"] > 2)
     data = loaded(frame, new_nodes_apart=True, mean_over_blocks=True, rank_queries=0)
-    apart, test = data.final_examples["new_node"], data.scored("test")
+    apart, test = data.evaluation.final_examples["new_node"], data.scored("test")
     assert apart.position.tolist() == test[data.subsets(test)["new_node"]].tolist()
     assert set(apart.links.dst[:, 1].tolist()) <= set(apart.links.dst[:, 0].tolist())
     rule = Recency(data.spec)

@@ -29,7 +29,7 @@ def test_edgebank_reproduces_its_published_figures(real_data, name, memory, kind
     data = Plan.of(composed([*options, "data=dyglib", f"data.path={path}"])).data
     data.load()
     test, model = data.test_dataloader()[1], EdgeBank(data.spec, memory, num_recent=1)
-    links = test.links[:, [0, 1 + data.final_examples["test"].kinds.index(kind)]]
+    links = test.links[:, [0, 1 + data.evaluation.final_examples["test"].kinds.index(kind)]]
     logit = model(Queries.of(links.flatten()), test.history).logit.view(-1, 2)
     assert of_pairs(logit, data.protocol.block)["ap"].value == pytest.approx(published, abs=0.01)
 

@@ -11,7 +11,7 @@ from PIL import Image
 from chronolens.compare.result import curve_points
 from chronolens.explain.explanation import Explanation, Findings
 from chronolens.report.html import for_upload
-from chronolens.report.selection import in_words, is_relevance, showcase
+from chronolens.report.selection import in_words, showcase
 
 TABLE, REPORT = "explanations/table", "explanations/report"
 SUBGRAPHS, RELEVANCE = "explanations/subgraphs", "explanations/relevance"
@@ -50,7 +50,7 @@ def log_pictures(run: Any, findings: Findings, count: int) -> None:
         )
     ]
     table = wandb.Table(["explainer", *chosen.columns, "sentence", "ranked", "picture"], rows)
-    run.log({TABLE: table, RELEVANCE if is_relevance(why) else SUBGRAPHS: pictures})
+    run.log({TABLE: table, RELEVANCE if why.is_by_inputs else SUBGRAPHS: pictures})
 
 
 def log_comparison(run: Any, folder: Path) -> None:
@@ -83,7 +83,7 @@ def log_model(run: Any, files: Iterable[Path]) -> None:
 
 def _ranked(why: Explanation, query: int) -> str:
     """The events with the highest scores, or the inputs where those are explained; one a line."""
-    if is_relevance(why):
+    if why.is_by_inputs:
         inputs = why.nodes[why.nodes["query"] == query]
         best = inputs.sort_values("score", key=abs, ascending=False).head(RANKS_LISTED)
         names = [f"{row.node} at {row.step}" for row in best.itertuples()]

@@ -112,7 +112,7 @@ def _deliver(frame: pd.DataFrame, out: str | None) -> None:
 
 
 def _deliver_explanation(why: Any, verb: str | None, out: str | None) -> None:
-    scores = why.to_frame("nodes" if why.events.empty and not why.nodes.empty else "events")
+    scores = why.to_frame("nodes" if why.is_by_inputs else "events")
     if out:
         if verb is not None:
             texts = [why.to_text(query, verb=verb) for query in why.queries["query"]]

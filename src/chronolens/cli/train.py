@@ -12,13 +12,14 @@ from typing import Any
 import yaml
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.utils import JobStatus, run_job
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
 from chronolens.errors import RunFolderError, require
 from chronolens.store.config import (
     check_additions,
     hydra_context,
     hydra_session,
+    is_named_by_clock,
     job_values,
     output_folder,
     resumed_folder,
@@ -108,8 +109,7 @@ def _flags(arguments: Sequence[str]) -> argparse.Namespace:
 def _run_folder(config: DictConfig) -> AbstractContextManager[Path]:
     """Of the processes that a launcher has started, only the first makes one named by the clock."""
     process = Process.this()
-    is_by_the_clock = "${now:" in str(OmegaConf.to_container(config.hydra.run))
-    if is_by_the_clock and process.machines and not process.is_first:
+    if is_named_by_clock(config) and process.machines and not process.is_first:
         return making(Path(gettempdir(), "chronolens"), new=True)  # it writes nothing there
     return output_folder(config)
 

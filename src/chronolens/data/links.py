@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
 
@@ -78,13 +77,6 @@ class LinkData(SplitStream):
         return self.evaluation.examples(part)
 
     @property
-    def final_examples(self) -> dict[str, LabelledLinks]:
-        return self.evaluation.final_examples
-
-    def frame(self, examples: LabelledLinks) -> pd.DataFrame:
-        return self.evaluation.frame(examples)
-
-    @property
     def is_frozen(self) -> bool:
         """Whether the model sees only the events before each block of a split."""
         return self.protocol.freeze_lookup and "lookup" in self.traits
@@ -129,7 +121,7 @@ class LinkData(SplitStream):
         return self._batches(examples)
 
     def test_dataloader(self) -> list[EvaluationBatches]:
-        return [self._batches(examples) for examples in self.final_examples.values()]
+        return [self._batches(examples) for examples in self.evaluation.final_examples.values()]
 
     def predict_dataloader(self) -> EvaluationBatches:
         return self._batches(self.examples("test"))

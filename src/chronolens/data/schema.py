@@ -188,10 +188,8 @@ class Schema:
             fields = (lacking or {}) | written
             if fields["format"] > _FORMAT:
                 raise RunFolderError(f"{folder} is from a newer chronolens: upgrade to read it")
-            # A schema that does not record these was fitted by a reader that judges nothing.
-            options = {"ids": None, "as_written": True} | fields["options"]
-            saved = load_columns(folder / "nodes.parquet")
-            spelling: Spelling = options["ids"] or "exact"
+            options, saved = dict(fields["options"]), load_columns(folder / "nodes.parquet")
+            spelling: Spelling = options.get("ids") or "exact"
             if len(saved["id"]) != fields["num_nodes"] or spelling not in get_args(Spelling):
                 raise ValueError("nodes.parquet does not belong to schema.json")
             integers = tuple(fields["integer_ids"])

@@ -1,4 +1,4 @@
-"""A signal's steps and values, in words."""
+"""A signal's nodes, steps and values, in words."""
 
 from calendar import day_abbr
 from dataclasses import replace
@@ -11,6 +11,10 @@ from chronolens.io.clock import DAY, HOUR, MINUTE, WEEK
 from chronolens.wording import counted, escaped, joined
 
 _UNITS = {"week": WEEK, "day": DAY, "hour": HOUR, "minute": MINUTE, "second": 1}
+
+
+def node_name(readings: Readings, node: int) -> str:
+    return escaped(str(readings.node_ids(np.array([node]))[0]))
 
 
 def lead_time(readings: Readings, steps: int) -> str:

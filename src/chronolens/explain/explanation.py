@@ -37,6 +37,11 @@ class Explanation:
     #: Of links, for the rows of `queries`. They come from the model, not the explainer.
     reasons: LinkReasons | None = None
 
+    @property
+    def is_by_inputs(self) -> bool:
+        """Whether it scores a model's inputs, which are in `nodes`, and no events."""
+        return self.events.empty and not self.nodes.empty
+
     def to_frame(self, kind: str = "events") -> pd.DataFrame:
         """The scored "events", the scored "nodes" or the "reasons", one row each."""
         kinds = "'events' or 'nodes' for their scores, or 'reasons'"

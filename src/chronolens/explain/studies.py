@@ -54,7 +54,9 @@ def sample_links(
     item = settings.sample(len(examples.links))
     is_false = np.repeat([0, 1], len(item))
     links = examples.links[torch.tensor(np.tile(item, 2)), torch.tensor(is_false)]
-    queries = data.frame(examples).iloc[np.tile(item, 2) + len(examples.links) * is_false]
+    queries = data.evaluation.frame(examples).iloc[
+        np.tile(item, 2) + len(examples.links) * is_false
+    ]
     return LinkReasons(scorer, data.past, links), queries.drop(columns="kind")
 
 

@@ -17,7 +17,7 @@ from chronolens.explain.plots.evidence import ShownEvent, ShownLink
 from chronolens.explain.plots.figure import Picture
 from chronolens.explain.plots.scene import NarrowLayout, Scene, WideLayout
 from chronolens.report.charts import ChartAxis
-from chronolens.report.selection import in_words, is_relevance, outcomes, showcase
+from chronolens.report.selection import in_words, outcomes, showcase
 
 #: All cards together list about this many events at most, which keeps the page small.
 MAX_EVENTS = 1600
@@ -48,7 +48,7 @@ class Card:
     @cached_property
     def picture(self) -> str | None:
         """A PNG in base 64."""
-        if not is_relevance(self.why):
+        if not self.why.is_by_inputs:
             return None
         picture = self.why.plot(self.number)
         assert isinstance(picture, Picture)
@@ -99,7 +99,7 @@ def cards(findings: Findings, count: int) -> dict[str, list[Card]]:
     first = found[names[0]]
     assert first.reasons is not None
     # matplotlib takes far longer over a picture than a scene needs
-    numbers = showcase(first, math.ceil(count / 2) if is_relevance(first) else count)
+    numbers = showcase(first, math.ceil(count / 2) if first.is_by_inputs else count)
     outcome = outcomes(first.queries)["outcome"][numbers]
     told = list(zip(numbers, outcome, in_words(first, numbers), strict=True))
     log, most = first.reasons.log, max(MAX_EVENTS // (len(names) * count), 4 * _LAST_KEPT)

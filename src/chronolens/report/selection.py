@@ -43,13 +43,9 @@ def showcase(why: Explanation, count: int) -> list[int]:
     explanation plays no part, except that empty ones come last.
     """
     table = outcomes(why.queries).sort_values("marked", ascending=False, kind="stable")
-    is_empty = ~table.index.isin((why.nodes if why.events.empty else why.events)["query"].unique())
+    scored = why.nodes if why.is_by_inputs else why.events
+    is_empty = ~table.index.isin(scored["query"].unique())
     return [*_in_turn(table[~is_empty], count), *_in_turn(table[is_empty], count)][:count]
-
-
-def is_relevance(why: Explanation) -> bool:
-    """Whether it scores a model's inputs, and not events."""
-    return why.events.empty and not why.nodes.empty
 
 
 def in_words(why: Explanation, numbers: list[int]) -> list[str]:

@@ -131,8 +131,11 @@ def _top_level_keys() -> list[str]:
 def output_folder(config: DictConfig, key: str = "run") -> AbstractContextManager[Path]:
     """Makes `hydra.run.dir` or `hydra.sweep.dir`. One that is named by the clock is always new."""
     with hydra_resolvers(config):
-        node = config.hydra[key]
-        return making(Path(str(node.dir)), new="${now:" in str(OmegaConf.to_container(node)))
+        return making(Path(str(config.hydra[key].dir)), new=is_named_by_clock(config, key))
+
+
+def is_named_by_clock(config: DictConfig, key: str = "run") -> bool:
+    return "${now:" in str(OmegaConf.to_container(config.hydra[key]))
 
 
 def resumed_folder(overrides: Sequence[str]) -> tuple[RunFolder | None, list[str]]:

@@ -97,8 +97,6 @@ _ADDED_BY_CLASS_IN_3: dict[str, dict[str, Any]] = {
     "Tally": {"basic": True, "events_per_epoch": 16_000},
     "StopWhenFlat": {"max_checks": None},
 }
-#: Dotted options that format 3 no longer has.
-_REMOVED_IN_3: tuple[str, ...] = ("protocol.mrr_queries",)
 _BUILT_IN = "chronolens.explain.events.built_in"
 
 
@@ -130,13 +128,15 @@ def upgraded_options(kind: type, record: dict[str, Any]) -> dict[str, Any]:
 
 
 def saved_schema(folder: Path) -> "Schema":
-    """Before format 3 there were no types, and the one node table held nothing but numbers."""
+    """Before format 3 there were no types, the readers judged nothing for themselves, and the one
+    node table held nothing but numbers."""
     # They are slow to import, and the command line needs this module first.
     from chronolens.data.nodes import NodeMap, NodeTable
     from chronolens.data.schema import Schema
     from chronolens.data.stored import load_columns, sound
 
     schema = Schema.load(folder, lacking={"options": {}, "types": [], "node_tables": []})
+    schema = replace(schema, options=_AS_WRITTEN | schema.options)
     names = json.loads((folder / "schema.json").read_bytes()).get("node_feature_names")
     if not names:
         return schema
@@ -170,12 +170,7 @@ def _from_format_2(config: dict[str, Any]) -> dict[str, Any]:
     for name, default in (("pictures", 8), ("report", True)):  # nobody chose to send these
         if config.get("logger", {}).get(name) == default:
             config["logger"][name] = None
-    for key in _REMOVED_IN_3:
-        *sections, name = key.split(".")
-        node = config
-        for section in sections:
-            node = node.get(section, {})
-        node.pop(name, None)
+    config["protocol"].pop("mrr_queries", None)
     return config
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from chronolens.errors import require
-from chronolens.explain.words.teller import Wording
+from chronolens.explain.words.teller import PLAIN_VERB, Wording
 
 MAX_NODES, MAX_EXAMPLES = 100_000, 24
 #: The default of `seconds` grows with the data, as the rest of the run does.
@@ -19,7 +19,7 @@ class ReportSettings:
     nodes: int = 2000
     horizon: str | float | None = None
     examples: int = 8
-    verb: str = "linked to"
+    verb: str = PLAIN_VERB
     src_noun: str | None = None
     dst_noun: str | None = None
     upload_answers: bool = False

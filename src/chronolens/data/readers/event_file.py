@@ -79,8 +79,6 @@ class EventReader(NodeOptions, ReadingOptions, ABC):
         options = vars(self) | {option: _digests(path) for option, path in paths.items()}
         return replace(cached_events(self, [options, split_column], parse), name=str(paths["path"]))
 
-    read_quietly = read
-
     def _parse(self, split_column: ColumnKey | None) -> EventTable:
         options, given = vars(self), self._given_columns() | {"split": split_column}
         names = [*ALL_USUAL_NAMES, *names_among(*given.values())]

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from chronolens.data.rows import EventRows
 from chronolens.data.schema import Schema, with_digest
 from chronolens.errors import DataError
 from chronolens.io.cells import listed
-from chronolens.io.format import TableFormat
+from chronolens.io.format import TableFormat, as_list
 from chronolens.io.input_file import READING_OPTIONS, Input, InputFile
 from chronolens.io.looks import TIME_OF_DAY, all_match
 from chronolens.io.sources import is_table, read_table
@@ -38,7 +37,7 @@ def read_later_events(source: Input | Sequence[Input], schema: Schema) -> EventT
 
     Each has the training file's layout, or the usual names.
     """
-    sources = _each(source)
+    sources = as_list(source)
     if not sources:
         raise DataError("The list of events names no file")
     while len(sources) > 1:
@@ -58,7 +57,7 @@ def append_events(
     for option, rows in node_tables.items():
         if rows is not None:
             events = replace(events, schema=with_node_rows(events.schema, option, rows))
-    for one in _each(source):
+    for one in as_list(source):
         try:
             later = with_digest(_read(one, events.schema, events.time))
         except NoRowsError as empty:
@@ -99,12 +98,6 @@ def open_for_run(file: InputFile, schema: Schema, are_events: bool) -> tuple[Tab
                 f"given by data.{role}. {table.offer()}"
             )
     return table, roles
-
-
-def _each(source: Input | Sequence[Input] | None) -> list[Any]:
-    if source is None:
-        return []
-    return list(source) if isinstance(source, list | tuple) else [source]
 
 
 def _read(source: Input, schema: Schema, history: np.ndarray | None = None) -> EventTable:

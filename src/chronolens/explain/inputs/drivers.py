@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from chronolens.data.forecasting import Series
-from chronolens.data.step_words import amount, decimals, moments
+from chronolens.data.step_words import amount, decimals, moments, node_name
 from chronolens.explain.inputs.case import InputCase
 from chronolens.io.clock import DAY
 from chronolens.wording import escaped
@@ -107,7 +107,7 @@ def _reading_driver(
 ) -> Driver:
     node, channel, hops = (int(rows[name].min()) for name in ("node", "channel", "hops"))
     what, steps = _what_was_read(series, rows, node, channel, last)
-    name = escaped(str(series.readings.node_ids(np.array([node]))[0]))
+    name = node_name(series.readings, node)
     if node == own:
         text = f"its own {what}"
     elif hops > 1:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from chronolens.data.forecasting import Series
-from chronolens.data.step_words import amount, decimals, lead_time, moments
+from chronolens.data.step_words import amount, decimals, lead_time, moments, node_name
 from chronolens.explain.inputs.drivers import Driver, forecast_drivers, moment, with_rest
 from chronolens.explain.inputs.named_targets import NamedTargets
 from chronolens.models.audit import device_of, evaluating
@@ -67,7 +67,7 @@ class ForecastView:
 
     @property
     def name(self) -> str:
-        return self._name_of(self.node)
+        return node_name(self.series.readings, self.node)
 
     @property
     def when(self) -> str:
@@ -162,9 +162,6 @@ class ForecastView:
             return f"{usual} too, since these cancel: {listed}."
         return f"{usual}. {gap}, from {listed}."
 
-    def _name_of(self, node: int) -> str:
-        return escaped(str(self.series.readings.node_ids(np.array([node]))[0]))
-
     def _line(self, node: int) -> NodeLine:
         column = self.series.target[: None if node == self.node else self.last + 1, node]
         values = np.where(self.steps < len(column), column.take(self.steps, mode="clip"), np.nan)
@@ -174,4 +171,4 @@ class ForecastView:
             if (driver.node, driver.channel) == (node, self.series.units.target)
             for step in driver.steps
         ]
-        return NodeLine(self._name_of(node), values, marks)
+        return NodeLine(node_name(self.series.readings, node), values, marks)

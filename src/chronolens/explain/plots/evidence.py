@@ -15,7 +15,7 @@ SIGNED = frozenset({"self", "pbone"})
 #: They put what supports the decision first, but a low score means only "not needed".
 SUPPORTING = frozenset({"tgnnexplainer", "pgexplainer"})
 NOTABLE = 0.2  # of the strongest event's strength
-MAX_OPPOSING = 3
+MAX_OPPOSING, AGE_TICKS = 3, 7
 SIDE_WORDS = {
     "for": "evidence for it",
     "against": "evidence against it",
@@ -94,10 +94,10 @@ class ShownLink:
         """As in the faithfulness measures: the top ceil(s x candidates)."""
         return math.ceil(len(self.events) * sparsity - 1e-9)
 
-    def age_ticks(self, count: int = 7) -> dict[str, float]:
+    def age_ticks(self) -> dict[str, float]:
         """The ages of some of the events by their labels, well apart on a logarithmic axis."""
         by_age = sorted(self.events, key=lambda event: event.age)
-        ratio, ticks = (by_age[-1].age / by_age[0].age) ** (1 / count), by_age[:1]
+        ratio, ticks = (by_age[-1].age / by_age[0].age) ** (1 / AGE_TICKS), by_age[:1]
         for event in by_age:
             if event.age > ratio * ticks[-1].age:
                 ticks.append(event)

@@ -82,7 +82,7 @@ class LinkPrediction(Task):
             card.add_test_ranks(queries, self._rank(queries))
         if len(queries := self._ranking_queries("val", at_most)):
             card.add_validation_ranks(queries, self._rank(queries))
-        for number, (name, examples) in enumerate(self.data.final_examples.items()):
+        for number, (name, examples) in enumerate(self.data.evaluation.final_examples.items()):
             batches = self._tested.pop(number)
             logits = {head: torch.cat([of[head] for of in batches]).cpu() for head in batches[0]}
             card.add_logits(name, examples[: len(logits["logit"])], logits)

@@ -83,13 +83,13 @@ class LinkScorecard:
         for name, head in heads.items():
             self._add({f"test/head/{name}": of_pairs(head[:, :2], self.data.protocol.block)})
         for name, mask in self.data.subsets(examples.position).items():
-            if mask.any() and name not in self.data.final_examples:
+            if mask.any() and name not in self.data.evaluation.final_examples:
                 found = {who: of_pairs(logit[mask, :2]) for who, logit in answers.items()}
                 self._add(found, f"{name}/")
         columns = {"logit": answers["test"]}
         columns |= {who: answers[who] for who in ("control", "rule")}
         columns |= {f"head_{name}": head for name, head in heads.items()}
-        self.tables["predictions"] = self.data.frame(examples).assign(
+        self.tables["predictions"] = self.data.evaluation.frame(examples).assign(
             **{name: values.T.flatten().numpy() for name, values in columns.items()}
         )
 
