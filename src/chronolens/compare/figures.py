@@ -77,15 +77,15 @@ def _accuracy(trials: list[Trial]) -> Figure:
             axes.errorbar(mean, row, xerr=spread, fmt="o", color=FOR if setting is best else INK)
         axes.set_yticks(range(len(shown)), [_wrapped(_row_name(trial, one), 60) for one in shown])
         for who in ("control", "rule"):
-            if rival := trial.rival(f"{who}/{trial.metric}"):
-                axes.axvline(rival.mean, color=MUTED, linestyle=_DASHES[who])
+            if baseline := trial.baseline(f"{who}/{trial.metric}"):
+                axes.axvline(baseline.mean, color=MUTED, linestyle=_DASHES[who])
         title = trial.title
         if len(shown) < len(trial.settings):
             title += f" ({len(shown)} of {len(trial.settings)})"
         axes.set(xlabel=key, ylim=(len(shown) - 0.5, -0.5), title=_wrapped(title, 60))
         axes.grid(axis="y", alpha=0.25)
     lines = "Dotted: the control. "
-    if any(trial.rival(f"rule/{trial.metric}") for trial in trials):
+    if any(trial.baseline(f"rule/{trial.metric}") for trial in trials):
         lines += "Dashed: the best rule. "
     _caption(figure, f"Red: the best on validation. {lines}Bars: one sd over seeds.")
     return figure
@@ -158,8 +158,8 @@ def _against(points: list[Point], key: str, numeric: list[str]) -> Figure:
                 at_x = {trial.labels[key]: trial for trial, _ in some}
                 xs = sorted(at_x, key=order)
                 for who in ("control", "rule"):
-                    rivals = [at_x[x].rival(f"{who}/{at_x[x].metric}") for x in xs]
-                    _line(axes, legend, who, [places[x] for x in xs], rivals)
+                    baselines = [at_x[x].baseline(f"{who}/{at_x[x].metric}") for x in xs]
+                    _line(axes, legend, who, [places[x] for x in xs], baselines)
             axes.set(ylabel=measure, title=_title(dict(rest)))
     _legend(figure, legend)
     caption = "Bars: one sd over seeds."

@@ -57,7 +57,7 @@ class Trial:
         """A trial whose labels are all null, such as the one without a shift, is "plain"."""
         return (described(self.labels) or "plain") if self.labels else ""
 
-    def rival(self, key: str) -> SeedMean | None:
+    def baseline(self, key: str) -> SeedMean | None:
         """A figure of the rule or the control, from the setting that ranked the most events."""
         having = [one for one in (self.best, *self.settings) if one.mean_of(key)]
         most = max(having, key=lambda one: one.runs[0].num_ranked("test"), default=self.best)

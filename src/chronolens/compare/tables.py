@@ -23,7 +23,7 @@ _MEASURES = (
     *("fidelity@0.2", "best_fidelity", "best_sparsity", "aufsc"),
     *("agreement@0.2", "change@0.1", "precision", "stability"),
 )
-_RIVALS = {"rule": {"model": "(best rule)"}, "control": {"model": "(control)"}}
+_BASELINES = {"rule": {"model": "(best rule)"}, "control": {"model": "(control)"}}
 
 
 def tables_of(trials: list[Trial]) -> list[ResultTable]:
@@ -167,9 +167,9 @@ def _side_by_side(trials: list[Trial]) -> list[ResultTable]:
             for setting in trial.settings
         ]
         if key.startswith("test/"):
-            for who, labels in _RIVALS.items():
-                rival = who + key.removeprefix("test")
-                cells += [(labels, trial, trial.rival(rival)) for trial in trials]
+            for who, labels in _BASELINES.items():
+                baseline = who + key.removeprefix("test")
+                cells += [(labels, trial, trial.baseline(baseline)) for trial in trials]
         return _pivoted(name, title, cells)
 
     def of_explainers(name: str, title: str, measure: str, factor: float = 1) -> ResultTable:

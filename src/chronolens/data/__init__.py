@@ -1,1 +1,1 @@
-"""Readers, downloads, the cache, generated data, splits, negatives and the DataModules."""
+"""Readers and generated data; the schema and the log; splits, negatives and the DataModules."""

@@ -94,7 +94,7 @@ class SplitStream(TemporalData):
         self.traits = traits
         self.split_option, self.shift, self.shift_training = split, shift, shift_training
         self.num_landmarks, self.period = landmarks, period
-        self._restored: Preparation | None = None
+        self._saved_preparation: Preparation | None = None
 
     def load(self) -> None:
         column = self.split_option if isinstance(self.split_option, str | int) else None
@@ -103,7 +103,7 @@ class SplitStream(TemporalData):
         self.split, keep = without_held_out_nodes(
             table, self.divide(table), self.protocol.held_out_nodes
         )
-        self.preparation = self._restored or Preparation.fit(
+        self.preparation = self._saved_preparation or Preparation.fit(
             table, self.split.train, self.num_landmarks
         )
         self.table = table = table.narrowed(self.preparation.widths)
@@ -172,7 +172,7 @@ class SplitStream(TemporalData):
 
     def restore(self, folder: Path, saved: dict[str, Any]) -> None:
         self.restored = folder, saved
-        self._restored = Preparation.from_dict(saved["preparation"])
+        self._saved_preparation = Preparation.from_dict(saved["preparation"])
 
     def require_unseen(self, trained_under: Protocol) -> None:
         """Refuses a protocol that would score a model on what it has learned from."""

@@ -1,1 +1,1 @@
-"""The HTML report, and tables and figures that compare runs."""
+"""A run's results, as `report.html` and for the terminal."""

@@ -26,13 +26,13 @@ from chronolens.store.files import making
 from chronolens.store.folder import RunFolder
 from chronolens.store.overrides import (
     GROUPS,
-    escaped,
     flat,
     names_in,
     no_such_option,
     overrides_of,
     parsed,
     quoting_hint,
+    uninterpolated,
 )
 from chronolens.store.parts import CONF, DATA_FILES, IN_MEMORY
 
@@ -153,14 +153,14 @@ def resumed_folder(overrides: Sequence[str]) -> tuple[RunFolder | None, list[str
 def set_runtime(hydra: Any, **paths: object) -> None:
     with read_write(hydra):
         for name, path in paths.items():
-            hydra.runtime[name] = escaped(path)
+            hydra.runtime[name] = uninterpolated(path)
 
 
 def job_values(config: DictConfig, folder: Path | None = None) -> dict[str, Any]:
     """The plain values of what `with_hydra` gave, for a run in `folder`."""
     set_runtime(config.hydra, output_dir=folder or ".")
     if folder:
-        config.hydra.run.dir = escaped(folder)
+        config.hydra.run.dir = uninterpolated(folder)
     with hydra_resolvers(config):
         job = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
         return resolved(job, overrides_of(config.hydra))

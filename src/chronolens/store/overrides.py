@@ -82,10 +82,10 @@ def spelled(value: Any) -> str:
         return f"[{','.join(map(spelled, value))}]"
     if value is None or isinstance(value, int | float):
         return "null" if value is None else str(value)
-    return quoted(escaped(value))
+    return quoted(uninterpolated(value))
 
 
-def escaped(text: object) -> str:
+def uninterpolated(text: object) -> str:
     """So that OmegaConf does not read `${` in it as an interpolation."""
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", str(text))
 

@@ -17,7 +17,7 @@ from chronolens.errors import ChronolensError, ConfigError
 from chronolens.io.terminal import say
 from chronolens.store.config import hydra_context, hydra_session
 from chronolens.store.folder import RunFolder
-from chronolens.store.overrides import escaped, spelled
+from chronolens.store.overrides import spelled, uninterpolated
 from chronolens.sweep.job import device_demand, run_job
 from chronolens.training.signals import stopping_jobs
 
@@ -32,7 +32,7 @@ class Job:
 
 def launch_jobs(jobs: list[Job], master: DictConfig, path: Path) -> dict[str, str]:
     """Returns why each job failed, where that is known."""
-    master.hydra.sweep.dir = escaped(path)
+    master.hydra.sweep.dir = uninterpolated(path)
     options = master.hydra.launcher
     kind = options._target_.rpartition(".")[2]
     if kind == "JoblibLauncher":

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from chronolens.data.generated.table import GeneratedTable, Generator
+from chronolens.data.generated.table import GeneratedTable, StreamGenerator
 from chronolens.errors import require
 
 ENDS = np.array([("a", "b"), ("d", "b"), ("b", "c"), ("c", "d")])  # of E0 to E3
@@ -13,7 +13,7 @@ DECAY = 10.0  # the kernel is A x DECAY x exp(-DECAY x age)
 PARENT_TYPE = {2: 0, 3: 2}
 
 
-class Hawkes(Generator):
+class Hawkes(StreamGenerator):
     """E0 excites E2, E1 inhibits it, and E2 excites E3, which is the type that is scored.
     In variant 2, E3 also inhibits itself."""
 

@@ -8,7 +8,7 @@ from numbers import Real
 import numpy as np
 import torch
 
-from chronolens.data.generated.table import GeneratedTable, Generator
+from chronolens.data.generated.table import GeneratedTable, StreamGenerator
 from chronolens.errors import require
 from chronolens.graph import Links
 from chronolens.io.clock import HOUR, MINUTE
@@ -50,7 +50,7 @@ class Script:
         return events[events[:, 2] < end], position
 
 
-class Planted(Generator):
+class Planted(StreamGenerator):
     """A third of the events are answers (v to u causes u to v) with their questions, a half are
     triangles (u to w and w to v cause u to v), and the rest are noise. About three unrelated
     events of the two ends come between a cause and its effect."""

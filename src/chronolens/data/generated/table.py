@@ -21,7 +21,7 @@ class GeneratedTable(EventTable):
     training_negatives: Sampler | None = None  # in place of random ones
 
 
-class Generator:
+class StreamGenerator:
     """Reads like a file. The stream depends on `data.stream_seed`, not on the model's seed."""
 
     def __init__(self, num_events: int, stream_seed: int = 0) -> None:
@@ -46,7 +46,7 @@ class Generator:
         return GeneratedTable(**values)
 
 
-class Noise(Generator):
+class Noise(StreamGenerator):
     """Uniformly random pairs at random times, one a minute. Nothing can be predicted, which
     exposes leaks."""
 
