@@ -1,8 +1,7 @@
 """Batches of link queries, built as they are needed."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
@@ -90,8 +89,16 @@ class TrainingBatches:
         return min(self.events_per_epoch, MAX_REPEATS * len(self.positives))
 
     def __iter__(self) -> Iterator[LinkBatch]:
-        rng = np.random.default_rng([self.seed, self.epoch()])
-        order = torch.from_numpy(self._order(rng))
+        yield from self._of_epoch(self.epoch())
+
+    def endless(self) -> Iterator[LinkBatch]:
+        """One epoch after another."""
+        for epoch in count(self.epoch()):
+            yield from self._of_epoch(epoch)
+
+    def _of_epoch(self, epoch: int) -> Iterator[LinkBatch]:
+        rng = np.random.default_rng([self.seed, epoch])
+        order = torch.from_numpy(self._order(epoch, rng))
         bounds = self.shard.bounds(self._count, self.batch_size)
         if self.shuffle and self.keep_together:
             order = order[self.positives.time[order].argsort(stable=True)]
@@ -103,15 +110,10 @@ class TrainingBatches:
             links = with_negatives(positives, negatives)
             yield LinkBatch.of(links[self.shard.rows], self.history, item[self.shard.rows])
 
-    def endless(self) -> Iterator[LinkBatch]:
-        """One epoch after another."""
-        for epoch in count(self.epoch()):
-            yield from replace(self, epoch=partial(int, epoch))
-
-    def _order(self, rng: np.random.Generator) -> np.ndarray:
+    def _order(self, epoch: int, rng: np.random.Generator) -> np.ndarray:
         total = len(self.positives)
         if self.events_per_epoch is None:
             return rng.permutation(total) if self.shuffle else np.arange(total)
         cycle = np.random.default_rng([self.seed, 0, 1]).permutation(total)
-        start = self.epoch() * self._count  # each epoch goes on where the last one ended
+        start = epoch * self._count  # each epoch goes on where the last one ended
         return cycle[(start + rng.permutation(self._count)) % total]

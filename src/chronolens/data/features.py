@@ -85,7 +85,7 @@ class FeatureEncoder:
         self.notes: list[tuple[str, str]] = []
         self._spelling: Spelling = "words" if table.options.doubts("features") else "exact"
         if fitted is None:
-            fitted = [_fit(table, *column) for column in table.sample(positions).items()]
+            fitted = [_fit(table, at, cells) for at, cells in table.sample(positions).items()]
         pairs = zip(dict.fromkeys(positions), fitted, strict=True)
         self.features = dict(sorted(pairs, key=lambda pair: pair[1].has_labels))
 

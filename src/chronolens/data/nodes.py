@@ -117,13 +117,14 @@ class NodeMap:
             places = np.arange(column, never, len(sides))
             np.minimum.at(first_seen[on_item_side[column]], codes, places)
         seen = np.flatnonzero(first_seen < never)
-        side, code = np.divmod(seen[np.argsort(first_seen.ravel()[seen])], max(len(coded.ids), 1))
-        ids, is_item = coded.ids.take(code), side == 1
+        seen = seen[np.argsort(first_seen.ravel()[seen])]
+        row, code = np.divmod(seen, max(len(coded.ids), 1))
+        ids, is_item = coded.ids.take(code), row == 1
         nodes = self.find(ids, is_item, spelling)
         new = nodes < 0
         nodes[new] = len(self.ids) + np.arange(new.sum())
         node_of = np.zeros_like(first_seen)
-        node_of[side, code] = nodes
+        node_of[row, code] = nodes
         numbers = np.empty(coded.codes.shape, np.int64)
         for column, codes in enumerate(coded.codes):
             node_of[on_item_side[column]].take(codes, out=numbers[column], mode="clip")
@@ -200,8 +201,8 @@ class NodeTable:
     def updated(self, later: Self) -> Self:
         """With the rows of `later`, which replace those of the same nodes."""
         kept = later.rows(self.nodes) < 0
-        nodes = replace(self.nodes, ids=self.nodes.ids.filter(kept))
-        nodes = replace(nodes, is_item=self.nodes.is_item[kept])
+        ids, is_item = self.nodes.ids.filter(kept), self.nodes.is_item[kept]
+        nodes = replace(self.nodes, ids=ids, is_item=is_item)
         texts = {name: [old.filter(kept), later.texts[name]] for name, old in self.texts.items()}
         return replace(
             self,
@@ -227,9 +228,10 @@ class NodeTable:
         nodes = NodeMap.of_columns(saved, spelling)
         values = saved.get("values", np.zeros((len(nodes.ids), 0), np.float32))
         features = tuple(map(Feature.restored, saved["features"]))
-        texts = {name[5:]: text for name, text in saved.items() if name.startswith("text ")}
+        texts = {key.removeprefix("text "): saved[key] for key in saved if key.startswith("text ")}
+        id_column, label_column = saved["keys"]
         blank = np.array(saved["blank"], np.float32)
-        return cls(option, nodes, features, values, blank, texts, *saved["keys"])
+        return cls(option, nodes, features, values, blank, texts, id_column, label_column)
 
     @classmethod
     def of_numbers(cls, nodes: NodeMap, values: np.ndarray, names: list[str]) -> Self:

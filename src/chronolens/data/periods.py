@@ -75,7 +75,7 @@ class Gathering:
 def _both_ways(table: EventTable) -> EventTable:
     """Each edge whose reverse is not in its snapshot is followed by it, under the same row."""
     listed = TrueEvents(table.src, table.dst, table.time).contain(table.dst, table.src, table.time)
-    event = np.repeat(np.arange(len(table)), 2 - listed)
+    event = np.repeat(np.arange(len(table)), np.where(listed, 1, 2))
     reverse = np.diff(event, prepend=-1) == 0
     table = table.take(event)
     src, dst = table.src, table.dst

@@ -104,8 +104,8 @@ class Readings:
         if self.written_time is not None:
             written = self.written_time.take(pa.array(distinct, mask=distinct >= len(self)))
             is_written = np.asarray(written.is_valid())
-            parts = [written.drop_null().to_pandas(), labels[~is_written]]
-            parts[0].index = labels.index[is_written]
+            own = written.drop_null().to_pandas().set_axis(labels.index[is_written])
+            parts = [own, labels[~is_written]]
             labels = pd.concat([part for part in parts if len(part)] or parts).sort_index()
         return labels.to_numpy()[place]
 

@@ -146,15 +146,15 @@ class SignalData(TemporalData):
                 f"nothing to train, validate or test on with data.split={list(self.split_option)} "
                 f"and data.{ahead}"
             )
+        _, training_end = self._bounds["train"]
         if self.restored:
-            saved = self.restored[1]
-            units, seasons = Units(**saved["units"]), saved.get("seasons")
+            units, saved = self._saved_units, self.restored[1].get("seasons")
         else:
-            self._check_target(readings.values[: bounds[1]], readings.channels)
-            units, seasons = Units.fit(readings, bounds[1], target, self.zero_floor), None
-        seasons = Seasons(**seasons) if seasons else Seasons.fit(readings, bounds[1], self.season)
-        self.series = Series(readings, self.table.graph, units, self.ahead, seasons)
-        self.series = self.series.with_filler(bounds[1], is_seasonal=self.fill == "usual")
+            self._check_target(readings.values[:training_end], readings.channels)
+            units, saved = Units.fit(readings, training_end, target, self.zero_floor), None
+        seasons = Seasons(**saved) if saved else Seasons.fit(readings, training_end, self.season)
+        series = Series(readings, self.table.graph, units, self.ahead, seasons)
+        self.series = series.with_filler(training_end, is_seasonal=self.fill == "usual")
         self.spec = DataSpec(
             num_nodes=len(readings.ids),
             num_node_features=len(readings.channels),
@@ -188,9 +188,8 @@ class SignalData(TemporalData):
             ("Graph", f"{len(graph.src):,} edges ({graph.note}); isolated nodes: {alone:,}"),
         ]
         for part, (first, last) in self.split_dates().items():
-            lines.append(
-                (part, f"{counted(len(self.steps[part]), 'step')}, from {first} to {last}")
-            )
+            steps = counted(len(self.steps[part]), "step")
+            lines.append((part, f"{steps}, from {first} to {last}"))
         return lines
 
     def split_dates(self) -> dict[str, list[str]]:
@@ -215,7 +214,7 @@ class SignalData(TemporalData):
         }
 
     def restore(self, folder: Path, saved: dict[str, Any]) -> None:
-        self.restored = folder, saved | {"units": asdict(Units(**saved["units"]))}
+        self.restored, self._saved_units = (folder, saved), Units(**saved["units"])
 
     def signal_on(self, device: torch.device) -> Signal:
         if device not in self._signals:

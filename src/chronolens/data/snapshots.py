@@ -191,9 +191,8 @@ class SnapshotData(LinkData):
         if self.weight is None:
             return None
         first = table.schema.features[0]  # the weight, unless it is text, which is put last
-        is_weight = first.position == self.weight or simplified(first.name) == simplified(
-            self.weight
-        )
+        is_named = simplified(first.name) == simplified(self.weight)
+        is_weight = is_named or first.position == self.weight
         if first.kind != "number" or not is_weight:
             raise DataError(f"{table.name}: data.weight={self.weight} must hold one number a row")
         return 0

@@ -42,8 +42,8 @@ def spelling_keys(ids: pa.Array, spelling: Spelling) -> pa.Array:
         ids = spelling_keys(ids, "auto")
         words = pc.utf8_rtrim(pc.utf8_lower(pc.utf8_normalize(ids, "NFKC")), ". ")
         return pc.if_else(pc.match_substring_regex(ids, r"\pL{3}"), words, ids)
-    pattern, steps = _RULES[spelling]
-    may_change = pc.match_substring_regex(ids, pattern).fill_null(False)
+    changeable, steps = _RULES[spelling]
+    may_change = pc.match_substring_regex(ids, changeable).fill_null(False)
     if pc.any(may_change).as_py():
         odd = pc.utf8_normalize(ids.filter(may_change), "NFKD" if spelling == "loose" else "NFD")
         for pattern, replacement in steps:
@@ -128,10 +128,8 @@ class CodedIds:
         order = np.lexsort((np.asarray(pc.binary_length(texts)), group))
         is_shortest = np.diff(group[order], prepend=-1) > 0
         ids, others = texts.take(order[is_shortest]), order[~is_shortest][:3]
-        pairs = zip(
-            texts.take(others).to_pylist(), ids.take(group[others]).to_pylist(), strict=True
-        )
-        return cls(group[codes], ids, tuple(pairs))
+        written, meant = texts.take(others).to_pylist(), ids.take(group[others]).to_pylist()
+        return cls(group[codes], ids, tuple(zip(written, meant, strict=True)))
 
     @classmethod
     def of_integers(cls, columns: list[Cells]) -> Self | None:

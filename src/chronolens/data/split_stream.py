@@ -155,9 +155,8 @@ class SplitStream(TemporalData):
         if self.kind == "stream" and "periods" in self.traits and self.spec.period:
             lines.append(("Period", self.table.schema.clock.describe(self.spec.period)))
         if self.shift:
-            lines.append(
-                ("shift", f"{len(self.past.history.stream) - len(self.table.time):,} added events")
-            )
+            added = len(self.past.history.stream) - len(self.table)
+            lines.append(("shift", f"{added:,} added events"))
         return lines
 
     def save(self, folder: Path) -> dict[str, Any]:

@@ -42,8 +42,9 @@ def described_steps(readings: Readings) -> str:
     if pace.times_of_day is not None:
         parts.append(f"{len(pace.times_of_day):,} a day")
     if readings.written_time is not None:
-        is_absent = np.isnan(readings.values).all(axis=(1, 2))
-        parts += [f"{is_absent.sum():,} without a reading"] if is_absent.any() else []
+        absent = np.isnan(readings.values).all(axis=(1, 2)).sum()
+        if absent:
+            parts.append(f"{absent:,} without a reading")
     return ", ".join(parts)
 
 

@@ -32,9 +32,8 @@ class Hawkes(StreamGenerator):
             for event in np.flatnonzero(kind == effect):
                 # Each earlier event is the parent in proportion to its kernel (Gumbel's trick).
                 earlier = causes[: causes.searchsorted(event)][-50:]
-                parent[event] = earlier[
-                    np.argmax(DECAY * time[earlier] + rng.gumbel(size=len(earlier)))
-                ]
+                noisy_kernel = DECAY * time[earlier] + rng.gumbel(size=len(earlier))
+                parent[event] = earlier[noisy_kernel.argmax()]
         table = self.table(ENDS[kind, 0], ENDS[kind, 1], time)
         return replace(table, causes=parent[:, None], scored=kind == 3, negatives_move_in_time=True)
 

@@ -91,6 +91,10 @@ class Planted(StreamGenerator):
     def delay(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return rng.integers(2 * self.beat, 8 * self.beat, count)
 
+    def other_destinations(self, events: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        steps = rng.integers(1, self.num_nodes, len(events))
+        return np.mod(events[:, 1] + steps, self.num_nodes)
+
     def finish(self, events: np.ndarray) -> GeneratedTable:
         names = np.append(NAMES[: self.num_nodes], "bridge")
         table = self.table(names[events[:, 0]], names[events[:, 1]], events[:, 2])
@@ -121,8 +125,8 @@ class Shortcut(Planted):
         events, position = script.until(self.end)
         happens = position[closing] < len(events)
         closing, bridging = position[closing[happens]], position[bridging[happens]]
-        decoy = (events[:, 1] + rng.integers(1, self.num_nodes, len(events))) % self.num_nodes
-        in_test = events[closing, 2] > np.quantile(events[:, 2], 0.85)
+        decoy = self.other_destinations(events, rng)
+        in_test = events[closing, 2] > np.quantile(events[:, 2], TEST)
         events[bridging[in_test], 1] = decoy[closing[in_test]]
 
         table = self.finish(events)
@@ -181,20 +185,17 @@ class VaryingShortcut(Planted):
         events, position = script.until(self.end)
         happens = position[scored] < len(events)
         scored, bridging = position[scored[happens]], position[bridging[happens]]
-        decoy = (events[:, 1] + rng.integers(1, self.num_nodes, len(events))) % self.num_nodes
+        decoy = self.other_destinations(events, rng)
         ends = [*np.linspace(0, TRAINING, len(self.reliability) - 1)[1:], TEST]
         period = np.quantile(events[:, 2], ends).searchsorted(events[scored, 2])
         misleads = rng.random(len(scored)) >= self.reliability[period]
         events[bridging[misleads], 1] = decoy[scored[misleads]]
 
         table = self.finish(events)
-        decoy, is_scored = (
-            self.numbers(events, table)[decoy],
-            np.isin(np.arange(len(events)), scored),
-        )
-        return replace(
-            table, scored=is_scored, decoy=decoy, training_negatives=Decoys(table, decoy)
-        )
+        decoy = self.numbers(events, table)[decoy]
+        is_scored = np.isin(np.arange(len(events)), scored)
+        negatives = Decoys(table, decoy)
+        return replace(table, scored=is_scored, decoy=decoy, training_negatives=negatives)
 
 
 def _is_share(value: object) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import permutations
 
 import numpy as np
 import pyarrow as pa
@@ -57,7 +58,7 @@ def usual_columns(table: Table, role: str) -> list[int]:
         found = sorted({position for name in group.split() for position in table.search(name)})
         if role == "time" and len(found) == 2:
             sample = table.texts(found)
-            for day, hour in (found, found[::-1]):
+            for day, hour in permutations(found):
                 if all_match(sample[day], DATE) and all_match(sample[hour], TIME_OF_DAY):
                     return [table.find([day, hour], "data.time")]
         if found:

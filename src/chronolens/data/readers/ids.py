@@ -140,12 +140,10 @@ def _are_counted_apart(ends: CodedIds) -> bool:
 def _check_placeholders(rows: EventRows, odd: pa.Array, nodes: NodeMap) -> None:
     """`-1` among numbers. And `unknown` can be a name, but hardly a frequent or one-sided one."""
     found: list[str] = []
-    for side in SIDES:
-        some = nodes.some(side)
-        if len(some) > 5 and matches(some, r".*\d.*").mean() >= 0.8:
-            marks = odd.filter(matches(odd, _PLACEHOLDER))
-            has_negatives = matches(odd, r"-\d+").sum() > 2
-            found += [] if has_negatives else marks.to_pylist()
+    samples = [nodes.some(side) for side in SIDES]
+    has_digits = any(len(some) > 5 and matches(some, r".*\d.*").mean() >= 0.8 for some in samples)
+    if has_digits and matches(odd, r"-\d+").sum() <= 2:  # more negative numbers are plain ids
+        found += odd.filter(matches(odd, _PLACEHOLDER)).to_pylist()
     if is_among(rows.ends.ids, ["0"]).any() and len(nodes.ids) > 5:
         numbers = looks.numbers_in(nodes.ids, pa.int64())
         if numbers is not None and not numbers[numbers < 1000].any():

@@ -35,7 +35,8 @@ def _from_temporal_data(data: Any) -> tuple[pd.DataFrame, dict[str, Any]]:
     columns = {"src": _array(data.src), "dst": _array(data.dst), "time": _array(data.t)}
     messages = None if getattr(data, "msg", None) is None else _array(data.msg)
     shapes = [array.shape for array in columns.values()]
-    shapes += [] if messages is None else [messages.shape[:1]]
+    if messages is not None:
+        shapes.append(messages.shape[:1])
     if len(set(shapes)) > 1 or len(shapes[0]) != 1:
         raise DataError(f"src, dst, t and msg must each have one entry for each event: {shapes}")
     frame = pd.DataFrame(columns)

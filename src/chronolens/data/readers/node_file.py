@@ -13,7 +13,7 @@ from chronolens.data.nodes import SIDES, NodeMap, NodeTable, column_means, read_
 from chronolens.data.readers.columns import names_among
 from chronolens.data.schema import Schema
 from chronolens.data.spelling import factorize, find_ids, positions_in, spelling_keys
-from chronolens.errors import DataError, require
+from chronolens.errors import ConfigError, DataError, require
 from chronolens.io import looks
 from chronolens.io.cells import Cells, listed, matches, refuse, to_text
 from chronolens.io.format import ColumnKey, Columns, TableFormat, typed
@@ -101,8 +101,8 @@ def with_node_rows(schema: Schema, option: str, source: Input) -> Schema:
     """With further rows for the table that training got as `option`. A later row wins."""
     tables, file = {table.option: table for table in schema.node_tables}, InputFile(source)
     old = tables.get(option)
-    require(old and old.id_column is not None, f"The run was not trained with data.{option}")
-    assert old and old.id_column is not None
+    if old is None or old.id_column is None:
+        raise ConfigError(f"The run was not trained with data.{option}")
     inherited = {name: schema.options.get(name) for name in ("ids", "as_written")}
     inherited["decimal"] = schema.options.get("node_decimal")
     names = [old.id_column, *(feature.name for feature in old.features)]
@@ -196,8 +196,8 @@ def _read(
             raise DataError(f"{table.name} needs a column of ids, then features. {table.offer()}")
     else:
         positions = [_trained_column(table, feature.name) for feature in trained.features]
-    fitted, of_nodes = trained.features if trained else None, table.options.doubts("features")
-    encoder = FeatureEncoder(table, positions, fitted, of_nodes)
+    fitted = trained.features if trained else None
+    encoder = FeatureEncoder(table, positions, fitted, of_nodes=table.options.doubts("features"))
     own: dict[int | None, Converter] = {label: to_labels, side: _are_items, key: read_ids}
     converters = {at: own[at] for at in own if at is not None} | encoder.converters
     totals = pa.array(_TOTALS if table.options.doubts("ids") else [], pa.large_string())

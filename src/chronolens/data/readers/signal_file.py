@@ -39,8 +39,8 @@ class NamedSignal(SignalOptions):
         path = download.fetch(self.name, self.url, self.sha256, self._check_download)
         readings = replace(read_readings(path, self), name=self.name)
         if difference := self._difference(readings):
-            readings = replace(readings, name=f"{path}, not the published {self.name}")
-            readings = replace(readings, notes=(("Difference", difference), *readings.notes))
+            notes = (("Difference", difference), *readings.notes)
+            readings = replace(readings, name=f"{path}, not the published {self.name}", notes=notes)
         if len(readings.channels) == len(self.channels):
             readings = replace(readings, channels=tuple(self.channels))
         graph = download.fetch(self.name, self.graph_url, self.graph_sha256)

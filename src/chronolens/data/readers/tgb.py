@@ -92,8 +92,7 @@ class TgbFile(JodieFile):
         except pa.ArrowInvalid:
             raise DataError(f"{table.name}: the ids of this TGB set must be integers") from None
         is_item = table.schema.is_item
-        numbers: np.ndarray = ids + is_item * (ids[~is_item].max() + 1)
-        return numbers
+        return np.where(is_item, ids + ids[~is_item].max() + 1, ids)
 
     def _given_columns(self) -> dict[str, Columns]:
         if self._set in TIME_FIRST:
