@@ -52,11 +52,9 @@ def sample_links(
     """True links, then their random negatives, with their rows of predictions.parquet."""
     examples = data.examples(settings.split)
     item = settings.sample(len(examples.links))
-    is_false = np.repeat([0, 1], len(item))
-    links = examples.links[torch.tensor(np.tile(item, 2)), torch.tensor(is_false)]
-    queries = data.evaluation.frame(examples).iloc[
-        np.tile(item, 2) + len(examples.links) * is_false
-    ]
+    row, column = np.tile(item, 2), np.repeat([0, 1], len(item))
+    links = examples.links[torch.tensor(row), torch.tensor(column)]
+    queries = data.evaluation.frame(examples).iloc[row + len(examples) * column]
     return LinkReasons(scorer, data.past, links), queries.drop(columns="kind")
 
 

@@ -42,7 +42,8 @@ class PairFirst(Explainer):
         meeting = partners_of(links.src) == links.dst
         of_src, of_dst = third(partners_of(links.src)), third(partners_of(links.dst))
         shared = find(of_src, of_dst)[1] | find(of_dst, of_src)[1]
-        return 2 * meeting + shared - case.age.clamp(min=0).log1p() / 100
+        group = torch.where(meeting, 2, shared.long())
+        return group - case.age.clamp(min=0).log1p() / 100
 
 
 #: Those that can rank inputs as well as events.

@@ -112,7 +112,8 @@ def describe(case: Case, query: Tensor) -> Tensor:
     real, src, dst = events >= 0, history.stream.src[events], history.stream.dst[events]
     roles = [(node == end) & real for end in (links.src, links.dst) for node in (src, dst)]
     # An event's third node is the one that is not in the query; a meeting of the pair has none.
-    src_is_end, dst_is_end = roles[0] | roles[2], roles[1] | roles[3]
+    from_src, to_src, from_dst, to_dst = roles
+    src_is_end, dst_is_end = from_src | from_dst, to_src | to_dst
     third = torch.where(src_is_end, dst, src).masked_fill(src_is_end & dst_is_end | ~real, -1)
     shared = [find(third, third.masked_fill(~role, -1))[1] & ~role for role in roles]
     place = torch.arange(real.shape[1], device=real.device).expand_as(real)

@@ -33,11 +33,12 @@ def time_order(links: Links) -> Tensor:
 
 
 def cases_of(scorer: Scorer, links: Links, settings: StudySettings, seed: int = 0) -> list[Case]:
-    history, options = scorer.history.to(scorer.device), (settings.max_candidates, seed)
-    return [
-        Case.of(scorer.model, history, links[rows].to(scorer.device), *options, settings.removal)
-        for rows in time_order(links).split(CASE_SIZE)
-    ]
+    history, cases = scorer.history.to(scorer.device), []
+    for rows in time_order(links).split(CASE_SIZE):
+        some = links[rows].to(scorer.device)
+        case = Case.of(scorer.model, history, some, settings.max_candidates, seed, settings.removal)
+        cases.append(case)
+    return cases
 
 
 def sample_cases(

@@ -70,7 +70,8 @@ class TGNNExplainer(Explainer):
             for query, path in _emptied(self._search(group, rewards), rewards).items():
                 for step, (before, after) in enumerate(pairwise(path), start=1):
                     lasted[query][(before ^ after).bit_length() - 1] = step / counts[query]
-        return (-(-advice).sigmoid()).scatter(1, slot, advice.new_tensor(lasted))
+        below_zero = -torch.sigmoid(-advice)
+        return below_zero.scatter(1, slot, advice.new_tensor(lasted))
 
     def _search(self, counts: dict[int, int], rewards: Rewards) -> dict[int, list[int]]:
         """Each query's best path."""
@@ -96,10 +97,10 @@ class TGNNExplainer(Explainer):
 def _emptied(paths: dict[int, list[int]], rewards: Rewards) -> dict[int, list[int]]:
     """Goes on greedily to the empty set, which ranks the events of the best subset as well."""
     while steps := [
-        (query, path[-1] ^ 1 << member)
+        (query, path[-1] ^ (1 << member))
         for query, path in paths.items()
         for member in range(path[-1].bit_length())
-        if path[-1] >> member & 1
+        if path[-1] & (1 << member)
     ]:
         best: dict[int, tuple[float, int]] = {}
         for (query, kept), reward in zip(steps, rewards(steps), strict=True):
@@ -112,7 +113,7 @@ def _emptied(paths: dict[int, list[int]], rewards: Rewards) -> dict[int, list[in
 def _rewards(case: Case, slot: Tensor, asked: list[tuple[int, int]]) -> list[float]:
     """How far keeping only each subset moves the logit towards the decision."""
     query, kept = slot.new_tensor(asked).unbind(1)
-    members = kept[:, None] >> torch.arange(slot.shape[1], device=slot.device) & 1
+    members = (kept[:, None] >> torch.arange(slot.shape[1], device=slot.device)) & 1
     weight = torch.ones_like(case.candidates[query]).scatter(1, slot[query], members)
     moved = case.logits(weight, query) - case.output.logit[query]
     return (case.decision[query] * moved).tolist()

@@ -73,8 +73,7 @@ class FieldEdges:
         factor = torch.cat([factor.to(dtype), gain.new_ones(1)])
         hops = []
         for hop, (edge, row, column) in zip(self.window.hops, self.entries, strict=True):
-            gains = gain.index_select(0, row) * gain.index_select(
-                0, row if self.directed else column
-            )
+            other = row if self.directed else column
+            gains = gain.index_select(0, row) * gain.index_select(0, other)
             hops.append(replace(hop, weight=hop.weight * factor.index_select(0, edge) * gains))
         return replace(self.window, hops=tuple(hops))

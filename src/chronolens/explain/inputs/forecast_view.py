@@ -61,8 +61,9 @@ class ForecastView:
             path = [part[number].numpy() for part in paths if part is not None]
             place = int(targets.ahead[number])
             drivers = with_rest(drivers, reference, float(path[0][place]), series.units.spread)
-            steps = int(first[number]), int(last[number]), int(series.ahead[place])
-            views.append(cls(series, int(node[number]), *steps, path, reference, drivers))
+            own, start, end = int(node[number]), int(first[number]), int(last[number])
+            ahead = int(series.ahead[place])
+            views.append(cls(series, own, start, end, ahead, path, reference, drivers))
         return views
 
     @property
@@ -163,7 +164,9 @@ class ForecastView:
         return f"{usual}. {gap}, from {listed}."
 
     def _line(self, node: int) -> NodeLine:
-        column = self.series.target[: None if node == self.node else self.last + 1, node]
+        column = self.series.target[:, node]
+        if node != self.node:
+            column = column[: self.last + 1]
         values = np.where(self.steps < len(column), column.take(self.steps, mode="clip"), np.nan)
         marks = [
             ReadingMark(step, float(column[step]), driver.score, self.amount(column[step]))

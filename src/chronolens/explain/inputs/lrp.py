@@ -142,9 +142,10 @@ class DGExplainer(InputExplainer):
                 relevance = found.f * hop.transposed(per_p)  # 20, 22
                 flows.append((number, _crossing(hop, found.f, per_p)))
             else:
-                flows.append((number, self.to_one_hot(hop, found, relevance)))
+                flow = self.to_one_hot(hop, found, relevance)
                 relevance = found.f.new_zeros(hop.num_columns, 1)
-                relevance.index_add_(0, hop.column, flows[-1][1][:, None])
+                relevance.index_add_(0, hop.column, flow[:, None])
+                flows.append((number, flow))
         if not model.skip:
             return relevance
         if model.one_hot:

@@ -63,8 +63,8 @@ def study_inputs(
     explanations: dict[str, Explanation] = {}
     figures = {}
     for name, trial in trials.items():
-        tables = pd.concat(trial.outputs), pd.concat(trial.inputs)
-        explanations[name] = trial.scorer.explanation(queries, *tables)
+        outputs, inputs = pd.concat(trial.outputs), pd.concat(trial.inputs)
+        explanations[name] = trial.scorer.explanation(queries, outputs, inputs)
         seconds = torch.tensor([(reading + trial.seconds) / len(queries)])
         figures[name] = trial.figures(explanations[name].queries) | {"seconds_per_query": seconds}
     metrics = {"speed/predict_seconds_per_query": predicting / len(queries)}
@@ -77,10 +77,8 @@ def _affordable(
     """On a dense graph one forecast reads millions of edges, and only a few are explained."""
     if subject.forecaster is None:
         return subject, queries, None
-    count, size = (
-        len(queries),
-        field_sizes(subject.model, subject.snapshots, subject.targets).mean(),
-    )
+    count = len(queries)
+    size = field_sizes(subject.model, subject.snapshots, subject.targets).mean()
     if size <= LARGE_FIELD or count <= (few := max(int(MAX_EDGES / size), LEAST_QUERIES)):
         return subject, queries, None
     item = np.linspace(0, count - 1, few).round().astype(int)

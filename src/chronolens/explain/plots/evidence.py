@@ -73,12 +73,13 @@ class ShownLink:
         rows = why.events[why.events["query"] == asked["query"]]
         ends = pd.DataFrame({end: [asked[end], *rows[end]] for end in ("src", "dst")})
         (src, dst), *pairs = named(ends, schema, brief=True).to_numpy().tolist()
-        unit, events = "" if schema.clock.in_seconds else " units", []
+        unit = "" if schema.clock.in_seconds else " units"
         weighed = _weighed(rows["score"].to_numpy(float), why.explainer, asked["logit"] > 0)
+        events = []
         for rank, (age, is_added) in enumerate(zip(rows["age"], rows["added"], strict=True)):
             label = schema.clock.describe(age) + unit + ("*" if is_added else "")
             sender, receiver = pairs[rank]
-            events.append(ShownEvent(rank, sender, receiver, age, label, *weighed[rank]))
+            events.append(ShownEvent(rank, sender, receiver, age, label, **weighed[rank]))
         return cls(src, dst, events, schema.bipartite, why.explainer in SIGNED)
 
     @property
@@ -104,8 +105,8 @@ class ShownLink:
         return {event.age_label.rstrip("*"): event.age for event in ticks}
 
 
-def _weighed(score: np.ndarray, explainer: str, is_expected: bool) -> list[tuple[Any, ...]]:
-    """The last four fields of each `ShownEvent`."""
+def _weighed(score: np.ndarray, explainer: str, is_expected: bool) -> list[dict[Any, Any]]:
+    """The fields of each `ShownEvent` that follow from the scores."""
     if not len(score):
         return []
     score, is_signed = np.nan_to_num(score), explainer in SIGNED
@@ -113,12 +114,14 @@ def _weighed(score: np.ndarray, explainer: str, is_expected: bool) -> list[tuple
     lead = np.where(opposes, min(typical, 0) - score, score - typical).clip(min=0)
     if is_signed:
         lead = lead.clip(max=np.abs(score))
-    strength = lead / lead.max() if lead.any() else 1.0 * ((score == score[0]) & (score != 0))
+    is_best = (score == score[0]) & (score != 0)
+    strength = lead / lead.max() if lead.any() else np.where(is_best, 1.0, 0.0)
     side = np.where(opposes != is_expected, "for", "against")
     side = np.where((score == 0) & is_signed, "idle", side)
     if not is_signed and explainer not in SUPPORTING:
         side = np.full(len(score), "noticed")
     is_last = np.arange(len(score)) >= len(score) - MAX_OPPOSING
     height = -score if is_signed and not is_expected else score
-    columns = height, side, strength, opposes & is_last & (strength >= NOTABLE)
-    return list(zip(*(column.tolist() for column in columns), strict=True))
+    is_opposing = opposes & is_last & (strength >= NOTABLE)
+    fields = {"height": height, "side": side, "strength": strength, "is_opposing": is_opposing}
+    return pd.DataFrame(fields).to_dict("records")

@@ -39,19 +39,17 @@ def plot_link(why: Explanation, query: int | None, sparsity: float) -> Picture:
         if not event.is_shown(chosen):
             _draw_arrow(canvas, edge.curve, edge.heads, colour, lw=0.8)
             continue
-        _draw_arrow(
-            canvas, edge.curve, edge.heads, colour, lw=0.72 * event.width, ls=_line(event.side)
-        )
-        style = {"color": _COLOURS[event.side], "weight": "bold"} if event.stands_out else {}
-        _write(
-            canvas, edge.label_at, edge.label_of(chosen), bbox=CLEARING, **{"color": MUTED} | style
-        )
+        line = {"lw": 0.72 * event.width, "ls": _line(event.side)}
+        _draw_arrow(canvas, edge.curve, edge.heads, colour, **line)
+        style = {"color": MUTED}
+        if event.stands_out:
+            style = {"color": _COLOURS[event.side], "weight": "bold"}
+        _write(canvas, edge.label_at, edge.label_of(chosen), bbox=CLEARING, **style)
     for node in scene.nodes:
         _draw_node(canvas, node, chosen)
     if shown.events:
-        _draw_timeline(
-            picture.axes_at(84, _HEADER + scene.height + 36, _TIMELINE - 84), shown, chosen
-        )
+        axes = picture.axes_at(84, _HEADER + scene.height + 36, _TIMELINE - 84)
+        _draw_timeline(axes, shown, chosen)
     else:
         _write(canvas, complex(WIDTH / 2, -50), "No earlier event bears on it", color=MUTED)
     return picture

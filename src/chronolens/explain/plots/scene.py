@@ -34,7 +34,8 @@ class WideLayout:
 
     def partner(self, group: Group, slot: int, count: int) -> tuple[Point, Anchor]:
         if group == "shared":  # in turn above and below the link, the best nearest to it
-            return complex(WIDTH / 2, (100 + 48 * (slot // 2)) * (1 if slot % 2 else -1)), "middle"
+            away = 100 + 48 * (slot // 2)
+            return complex(WIDTH / 2, away if slot % 2 else -away), "middle"
         y = (slot - (count - 1) / 2) * min(31 * 13 / count, 50)  # rows, so names never overlap
         x = self.ends[1].real + 210 * math.sqrt(1 - (y / 250) ** 2)
         return (complex(WIDTH - x, y), "end") if group == "source" else (complex(x, y), "start")
@@ -166,11 +167,15 @@ def _placed(
             strongest.setdefault(node, event)
             partners[node].add(partner)
 
-    ends = zip((target, source), layout.ends[::-1], strict=True)
-    nodes = {key: SceneNode(at, key[1], key[0]) for key, at in ends}
+    start, end = layout.ends
+    ends = {target: end, source: start}  # a self-loop has only the source's place
+    nodes = {(kind, name): SceneNode(at, name, kind) for (kind, name), at in ends.items()}
     groups: dict[Group, list[NodeKey]] = defaultdict(list)
-    for key in (key for key in strongest if key not in nodes):
-        of_source, of_target = source in partners[key], target in partners[key] and source != target
+    for key in strongest:
+        if key in ends:
+            continue
+        of_source = source in partners[key]
+        of_target = target in partners[key] and source != target
         own: Group = "source" if of_source else "destination"
         groups["shared" if of_source == of_target else own].append(key)
 
@@ -193,13 +198,11 @@ def _edge(
 ) -> SceneEdge:
     """`events` say whether each runs from `start` to `end`."""
     if start == end:
-        curve, label, head = Bezier.loop(start.at, 30 if start.event else 72), 0.5, 0.8
+        curve = Bezier.loop(start.at, 30 if start.event else 72)
+        label, head = 0.5, 0.8
     elif end.event is None:
-        curve, label, head = (
-            Bezier.between(start.at, end.at, layout.bend),
-            layout.meeting_label,
-            0.7,
-        )
+        curve = Bezier.between(start.at, end.at, layout.bend)
+        label, head = layout.meeting_label, 0.7
     else:
         curve = Bezier.between(start.at, end.at, 0.2 if start.event else 0)
         label, head = layout.partner_label, 0.9

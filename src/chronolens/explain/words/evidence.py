@@ -119,11 +119,12 @@ class EvidenceFinder:
         if self.log.schema.bipartite or link.src == link.dst:
             return []
         ends = [self.events_of(node, link.time) for node in (link.src, link.dst)]
-        partners, *slots = np.intersect1d(
-            ends[0].partner[::-1], ends[1].partner[::-1], return_indices=True
+        of_src, of_dst = ends
+        partners, src_ago, dst_ago = np.intersect1d(
+            of_src.partner[::-1], of_dst.partner[::-1], return_indices=True
         )
         # A partner is as fresh as the older of the two ends' last events with it.
-        freshness = np.minimum(ends[0].time[::-1][slots[0]], ends[1].time[::-1][slots[1]])
+        freshness = np.minimum(of_src.time[-1 - src_ago], of_dst.time[-1 - dst_ago])
         order = np.argsort(-freshness, kind="stable")
         order = order[(partners[order] != link.src) & (partners[order] != link.dst)]
         if not len(order):

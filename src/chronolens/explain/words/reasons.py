@@ -54,8 +54,8 @@ class LinkReasons:
         for query, (link, _, reasons) in enumerate(self.weighed(range(len(self.links)))):
             for reason in reasons:
                 in_file = self.log.table.row[self.log.positions(reason.events[::-1])]
-                figures = reason.score, reason.contrast, pd.unique(in_file).tolist()
-                rows.append((query, teller.sentence(link, reason), *figures, reason.kind))
+                sentence, numbers = teller.sentence(link, reason), pd.unique(in_file).tolist()
+                rows.append((query, sentence, reason.score, reason.contrast, numbers, reason.kind))
         types = {"query": int, "score": float, "contrast": float}
         return pd.DataFrame(rows, columns=COLUMNS).astype(types)
 
@@ -147,8 +147,8 @@ class LinkReasons:
         score = (output.events.score * torch.where(output.logit > 0, 1, -1)[:, None]).cpu()
         is_own = (event >= 0) & (stream.src[event] == links.src[:, None]) & (score != 0)
         merits: list[defaultdict[int, float]] = [defaultdict(float) for _ in range(len(links))]
-        columns = is_own.nonzero()[:, 0], stream.dst[event[is_own]], score[is_own]
-        for query, node, value in zip(*(column.tolist() for column in columns), strict=True):
+        queries, nodes = is_own.nonzero()[:, 0].tolist(), stream.dst[event[is_own]].tolist()
+        for query, node, value in zip(queries, nodes, score[is_own].tolist(), strict=True):
             merits[query][node] += value
         return list(merits)
 

@@ -61,9 +61,14 @@ class Teller:
                 told = [self._stance(link, logit), *self._absent(link), *told]
         others = [reason for reason in worthy if reason is not first][: MAX_SENTENCES - len(told)]
         for reason in sorted(others, key=lambda reason: reason.score < 0):
-            if sum(map(len, told)) < LONG_TEXT:
-                side = "Against it: " if reason.score < 0 else "" if first else "For it: "
-                told.append(side + self._clause(link, reason))
+            if sum(map(len, told)) >= LONG_TEXT:
+                break
+            clause = self._clause(link, reason)
+            if reason.score < 0:
+                clause = f"Against it: {clause}"
+            elif first is None:
+                clause = f"For it: {clause}"
+            told.append(clause)
         text = " ".join(self._finished(link, clause) for clause in told)
         if not self._note:
             return text
@@ -165,10 +170,7 @@ class Teller:
 
     def _time_of_day(self, link: Link, reason: Reason) -> str:
         start, length = self.finder.hours(link)
-        first, last = (
-            f"{second % DAY // HOUR:02}:{second % HOUR // MINUTE:02}"
-            for second in (start, start + length - MINUTE)
-        )
+        first, last = _on_the_clock(start), _on_the_clock(start + length - MINUTE)
         src = self.name(link.src) if reason.nodes else self._others(is_item=False)
         deed = self._deed(src, self.name(link.dst), reason.events)
         return f"{deed} between {first} and {last} on earlier days{reason.lookback.words}"
@@ -193,7 +195,7 @@ class Teller:
         ways = [(name, receivers, events[is_sent]), (senders, name, events[~is_sent])]
         if reason.kind == evidence.DESTINATION_ACTIVITY:
             ways.reverse()
-        return " and ".join(self._deed(*way) for way in ways if len(way[2]))
+        return " and ".join(self._deed(src, dst, some) for src, dst, some in ways if len(some))
 
     def _deed(self, src: str, dst: str, events: np.ndarray) -> str:
         """`A paid B twice`, or `A had 5 "Consult" events towards B`."""
@@ -271,3 +273,7 @@ class Teller:
     @property
     def _note(self) -> str:
         return "" if self._verbs_type is None else f" (type {self._type(self._verbs_type)})"
+
+
+def _on_the_clock(second: int) -> str:
+    return f"{second % DAY // HOUR:02}:{second % HOUR // MINUTE:02}"
