@@ -64,9 +64,10 @@ def _parse(arguments: list[str], options: list[Option]) -> tuple[dict[str, Any],
     others = []
     for argument in arguments:
         name, _, text = argument.partition("=")
+        is_bracketed = len(text) > 2 and text.startswith("[") and text.endswith("]")
         if not (text and name in known):
             others.append(argument)
-        elif known[name].kind is list and text.startswith("[") and text[2:].endswith("]"):
+        elif known[name].kind is list and is_bracketed:
             items = next(csv.reader([text[1:-1]], skipinitialspace=True))
             values.setdefault(name, []).extend(items)
         elif known[name].kind is list:

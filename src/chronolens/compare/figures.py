@@ -3,7 +3,6 @@
 import math
 import textwrap
 from collections.abc import Iterator, Sequence
-from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,6 @@ from chronolens.compare.settings import (
     short,
 )
 from chronolens.compare.tables import SPEED
-from chronolens.explain.events.controls import CONTROLS
 from chronolens.explain.plots.figure import FOR, INK, MUTED
 
 #: For `matplotlib.rc_context`. A user's names are never read as TeX; a PDF's text stays text.
@@ -42,7 +40,7 @@ STYLE: Any = {
     "savefig.dpi": 150,
 }
 MAX_PANELS, MAX_LINES, MAX_ROWS = 24, 8, 40
-_DASHES = dict(zip(["control", *CONTROLS], cycle([":", "--"]))) | {"rule": "--", "pair_first": "-."}
+_DASHES = {"control": ":", "rule": "--", "recent": "--", "random": ":", "pair_first": "-."}
 _MARKERS = "osD^"  # one for each round of the ten colours
 _X_NAMES = {"sparsity": "threshold", "fall": "events removed", "flipped": "events removed"}
 _X_NAMES |= {"agreement": "sparsity: the share that is kept"}

@@ -32,8 +32,10 @@ class RunResult:
     def of(cls, folder: RunFolder) -> Self:
         with folder.reading("run.json"):
             manifest = folder.manifest()
-            recorded = manifest["data_hash"], *map(manifest.get, ("monitor", "mode", "caveat"))
-        return cls(str(folder.path), folder, flat(folder.config()), folder.metrics(), *recorded)
+            data_hash = manifest["data_hash"]
+        recorded = {name: manifest.get(name) for name in ("monitor", "mode", "caveat")}
+        config = flat(folder.config())
+        return cls(str(folder.path), folder, config, folder.metrics(), data_hash, **recorded)
 
     def table(self, name: str) -> pd.DataFrame:
         with self.folder.reading(f"{name}.parquet") as path:

@@ -36,13 +36,10 @@ def every_run(results: Sequence[RunResult], trials: list[Trial]) -> ResultTable:
     keys = [*trials[0].labels, *trials[0].settings[0].labels]
     own = [key for key in keys if any(key in result.config for result in results)]
     named = [f"{group}.name" for group in ("data", "protocol", "model")]
-    rows = [
-        (
-            {"run": run.name} | {key: run.config.get(key) for key in (*named, *own, "seed")},
-            run.metrics,
-        )
-        for run in results
-    ]
+    rows = []
+    for run in results:
+        labels = {key: run.config.get(key) for key in (*named, *own, "seed")}
+        rows.append(({"run": run.name} | labels, run.metrics))
     return ResultTable("runs", "Every run", "", rows)
 
 
@@ -114,16 +111,13 @@ def _differences(trials: list[Trial]) -> ResultTable:
 
 
 def _explainers(trials: list[Trial]) -> ResultTable:
-    rows = [
-        (
-            trial.labels | setting.labels | one.labels,
-            {measure: _measured(one, measure) for measure in _MEASURES}
-            | {"ms per query": one.mean_of("seconds_per_query", 1e3)},
-        )
-        for trial in trials
-        for setting in trial.settings
-        for one in setting.explainers
-    ]
+    rows = []
+    for trial in trials:
+        for setting in trial.settings:
+            for one in setting.explainers:
+                figures = {measure: _measured(one, measure) for measure in _MEASURES}
+                figures["ms per query"] = one.mean_of("seconds_per_query", 1e3)
+                rows.append((trial.labels | setting.labels | one.labels, figures))
     note = f"{_SPREAD} Compare explainers on one model, beside the controls."
     if any(labels["explainer"] == "search" for labels, _ in rows):
         note += " search is the ceiling, on the few links of the column beside_search."

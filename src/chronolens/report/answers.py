@@ -70,7 +70,8 @@ def gather(run: LinkRun, settings: ReportSettings) -> ReportAnswers:
         answers.surprises = named(run.surprises(k=LINES), log.schema)
 
     each = (3 + len(log.schema.features)) * ranking_seconds(run)
-    if (count := int(min(_IMPORTANCES * seconds / each, _MOST_SAMPLED))) >= _LEAST_SAMPLED:
+    count = int(min(_IMPORTANCES * seconds / each, _MOST_SAMPLED))
+    if count >= _LEAST_SAMPLED:
         with answers.unless_refused("importances"):
             answers.importances = run.importance(num_events=count)
             answers.importances.attrs["events"] = count
@@ -81,8 +82,8 @@ def _activity(
     run: LinkRun, horizon: Horizon, sources: pd.DataFrame, words: TimeWords
 ) -> pd.DataFrame:
     found = run.activity(horizon, nodes=sources["id"]).set_axis(sources.index)
-    gaps = found["usual_gap"]
-    lengths = gaps.dt.total_seconds() if gaps.dtype.kind == "m" else gaps
+    usual = found["usual_gap"]
+    lengths = usual.dt.total_seconds() if usual.dtype.kind == "m" else usual
     gaps = [words.roughly(gap).removeprefix("1 ") if gap > 0 else "" for gap in lengths]
     pace = [
         f"Last active: {last}. Before that, about every {gap}." if gap else ""

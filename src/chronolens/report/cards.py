@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from chronolens.data.event_log import EventLog
-from chronolens.data.schema import Feature
+from chronolens.data.features import Feature
 from chronolens.explain.events.controls import EVENT_CONTROLS
 from chronolens.explain.explanation import Explanation, Findings
 from chronolens.explain.names import named
@@ -111,10 +111,13 @@ def _own_columns(log: EventLog, event: int) -> dict[str, str]:
     table, position = log.table, int(log.positions(np.array([event]))[0])
     if position < 0:
         return {}
-    own, start = {} if table.type is None else {"type": log.schema.types[table.type[position]]}, 0
+    own, start = {}, 0
+    if table.type is not None:
+        own["type"] = log.schema.types[table.type[position]]
     for feature in log.schema.features[:_COLUMNS_SHOWN]:
-        own[feature.name] = _written(feature, table.features[position, start:][: feature.width])
-        start += feature.width
+        end = start + feature.width
+        own[feature.name] = _written(feature, table.features[position, start:end])
+        start = end
     return own
 
 

@@ -14,6 +14,14 @@ from chronolens.report.scores import Score
 
 _COLOURS = ("var(--accent)", "var(--for)", "var(--win)", "var(--caution)", "var(--noticed)")
 _CONTROL_COLOURS = ("var(--ink)", "var(--muted)", "var(--faint)")
+#: The title and the note of each chart, by the start of its curves' keys.
+_OF_TRAINING = {
+    "train/loss": ("Training loss", "The mean of each epoch, and of each of its terms."),
+    "val/": (
+        "Validation",
+        "The best epoch is tested, or a later one that is as good within the noise.",
+    ),
+}
 PointsByLine = Mapping[str, Sequence[tuple[float, float]]]
 
 
@@ -71,12 +79,13 @@ class LineChart:
     def of(
         cls, title: str, note: str, x_name: str, series: PointsByLine, controls: Iterable[str] = ()
     ) -> Self:
-        colours = {False: cycle(_COLOURS), True: cycle(_CONTROL_COLOURS)}
+        colours, control_colours = cycle(_COLOURS), cycle(_CONTROL_COLOURS)
         lines = []
         for name, points in series.items():
             finite = sorted(point for point in points if math.isfinite(point[1]))
             is_control = name in controls
-            lines.append(ChartLine(name, finite, next(colours[is_control]), is_control))
+            colour = next(control_colours if is_control else colours)
+            lines.append(ChartLine(name, finite, colour, is_control))
         xs = [x for line in lines for x, _ in line.points]
         ys = [y for line in lines for _, y in line.points]
         x = ChartAxis.over(xs, 54, 484, whole=all(isinstance(value, int) for value in xs))
@@ -89,14 +98,7 @@ def training_charts(curves: pd.DataFrame | None) -> list[LineChart]:
     done = curves["progress"] if "progress" in curves else curves["epoch"] + 1
     epochs = [int(at) if at % 1 == 0 else at for at in done.tolist()]
     charts = []
-    for prefix, title, note in (
-        ("train/loss", "Training loss", "The mean of each epoch, and of each of its terms."),
-        (
-            "val/",
-            "Validation",
-            "The best epoch is tested, or a later one that is as good within the noise.",
-        ),
-    ):
+    for prefix, (title, note) in _OF_TRAINING.items():
         series = {}
         for key in curves.columns[curves.columns.str.startswith(prefix)]:
             *subsets, measure = key.removeprefix("val/rank").split("/")[1:]

@@ -59,7 +59,8 @@ class ExplainerFigures:
         values = {name: row[measure] for name, row in self.figures.items()}
         best = max(controls, key=values.__getitem__)
         own = self.figures[explainer]
-        is_few = own.get(measure.rpartition("fall@")[0] + "num_links", LEAST_LINKS) < LEAST_LINKS
+        group = measure.rpartition("fall@")[0]  # such as "first_time/"
+        is_few = own.get(f"{group}num_links", LEAST_LINKS) < LEAST_LINKS
         lead = None if is_few else Lead.of(own, f"over_{best}/{measure}")
         return BesideControl(values[explainer], values[best], lead)
 

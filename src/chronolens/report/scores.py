@@ -34,7 +34,9 @@ class Lead:
             return "unclear"
         if round(self.value, self.digits) == 0:
             return "same"
-        return "better" if self.low > 0 else "worse" if self.high < 0 else "unclear"
+        if self.low > 0:
+            return "better"
+        return "worse" if self.high < 0 else "unclear"
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,8 @@ class NodeSearch:
         if log.is_directed:
             events += np.bincount(table.dst[table.src != table.dst], minlength=schema.num_nodes)
         active = np.argsort(-events, kind="stable")[: np.count_nonzero(events)]
-        is_item, share = schema.is_item[active], MAX_LISTED // (1 + schema.bipartite)
+        is_item = schema.is_item[active]
+        share = MAX_LISTED // 2 if schema.bipartite else MAX_LISTED
         listed = np.concatenate([active[~is_item][:share], active[is_item][:share]])
         columns = {"label": schema.labels(listed), "id": schema.node_ids(listed)}
         columns |= {"is_item": schema.is_item[listed], "events": events[listed]}
@@ -58,13 +59,14 @@ class NodeSearch:
         given, other = ("src", "dst") if topic == "next" else ("dst", "src")
         each, shortlist = ranking_seconds(run, inverse=topic == "coming"), None
         if each * LEAST_NODES > seconds and each > SHORTLIST / PAIRS_ONE_BY_ONE:
-            each, shortlist, self.shortlist = SHORTLIST / PAIRS_ONE_BY_ONE, SHORTLIST, SHORTLIST
+            self.shortlist = shortlist = SHORTLIST
+            each = SHORTLIST / PAIRS_ONE_BY_ONE
         ids = nodes["id"].head(int(np.clip(seconds / each, 1, len(nodes))))
         found = run.recommend(**{given: ids}, k=LINKS_EACH, shortlist=shortlist)
         if found.empty:
             return
-        each = LINKS_EACH * max(_REASON_SECONDS, _PAIRS_A_REASON / run.model.pairs_per_second)
-        told = found.head(LINKS_EACH * int(min(seconds / each, len(ids))))
+        telling = LINKS_EACH * max(_REASON_SECONDS, _PAIRS_A_REASON / run.model.pairs_per_second)
+        told = found.head(LINKS_EACH * int(min(seconds / telling, len(ids))))
         reasons = run.reasons(told) if len(told) and "edits" in run.model.offers else []
 
         links, names = run.log.queries(found).links, names_of(found[other], other, run.log.schema)
@@ -79,10 +81,11 @@ class NodeSearch:
     def as_json(self, room: int) -> str:
         """Of about `room` bytes at most, which the names may take half of. The least active nodes
         lose their answers first."""
-        nodes = [
-            [*(shortened(name, NAME_LENGTH) for name in label_and_id(label, node)), is_item, events]
-            for label, node, is_item, events in self.nodes.astype({"is_item": int}).to_numpy()
-        ]
+        nodes = []
+        for label, node, is_item, events in self.nodes.astype({"is_item": int}).to_numpy():
+            name, id_ = label_and_id(label, node)
+            name, id_ = shortened(name, NAME_LENGTH), shortened(id_, NAME_LENGTH)
+            nodes.append([name, id_, is_item, events])
         nodes = _fitting(nodes, room // 2)
         by_activity = np.argsort(-self.nodes["events"].to_numpy()[: len(nodes)], kind="stable")
         answered = zip(by_activity.tolist(), self.nodes.index[by_activity], strict=True)

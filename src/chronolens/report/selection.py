@@ -9,7 +9,6 @@ from chronolens.errors import ConfigError
 from chronolens.explain.explanation import Explanation
 
 FAR_OFF = 2  # times the model's mean error
-_LINK_OUTCOMES = np.array([["ruled out", "false alarm"], ["missed", "found"]])  # [label, predicted]
 _ORDER = ("found", "false alarm", "ruled out", "missed", "close", "far off", "a little off", "")
 
 
@@ -19,14 +18,13 @@ def outcomes(queries: pd.DataFrame) -> pd.DataFrame:
     if "target" in queries:
         error = (queries["prediction"] - queries["target"]).abs().to_numpy(float)
         mean = float(np.nanmean(error))
-        return found.assign(
-            outcome=[how_near(one, mean) for one in error], marked=abs(error - mean)
-        )
+        outcome = [how_near(one, mean) for one in error]
+        return found.assign(outcome=outcome, marked=abs(error - mean))
     if "label" in queries:
-        label, logit = queries["label"].to_numpy(int), queries["logit"].to_numpy(float)
-        return found.assign(
-            outcome=_LINK_OUTCOMES[label, (logit > 0).astype(int)], marked=abs(logit)
-        )
+        happened, logit = queries["label"].to_numpy(bool), queries["logit"].to_numpy(float)
+        if_expected = np.where(happened, "found", "false alarm")
+        otherwise = np.where(happened, "missed", "ruled out")
+        return found.assign(outcome=np.where(logit > 0, if_expected, otherwise), marked=abs(logit))
     return found
 
 

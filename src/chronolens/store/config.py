@@ -40,6 +40,8 @@ _NEEDED = (
     *("seed", "compile", "optimizer.lr"),
     *("trainer.accelerator", "trainer.devices", "trainer.enable_progress_bar"),
 )
+_SECTIONS = [group for group in GROUPS if group != "experiment"]
+_SECTIONS += ["negatives", "stages", "explain", "report"]
 _OWN_FILE = "For a file of your own, write data=events data.path=FILE"
 _sessions: list[Any] = []
 OmegaConf.register_new_resolver(
@@ -185,7 +187,7 @@ def hydra_resolvers(config: DictConfig) -> Iterator[None]:
 def resolved(config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
     """Plain values, and the names of the experiments that went into them."""
     values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-    for section in (*GROUPS[:-1], "negatives", "stages", "explain", "report"):
+    for section in _SECTIONS:
         require(isinstance(values.get(section), dict), f"The option {section} needs a value")
     leaves = flat(values)
     for key in _NEEDED:

@@ -1,5 +1,6 @@
 """Hands a sweep's jobs to one of Hydra's launchers, and keeps it going when a process is killed."""
 
+import os
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
@@ -97,7 +98,8 @@ def _with_submitit(launcher: Any, jobs: list[Job], path: Path) -> dict[str, str]
     """The launcher stops waiting at the first job that was killed, while the others go on."""
     import submitit
 
-    logs = Path(launcher.params["submitit_folder"].partition("%")[0] + "_").parent
+    pattern = launcher.params["submitit_folder"]  # such as sweep/.submitit/%j
+    logs = os.path.dirname(pattern.partition("%")[0]) or "."
     say(f"The jobs' own output goes to {logs}")
     try:
         return _launch(launcher, jobs, path)
