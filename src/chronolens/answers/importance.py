@@ -13,8 +13,7 @@ from chronolens.data.event_log import EventLog
 from chronolens.data.protocol import EVALUATION_SEED
 from chronolens.errors import DataError, require
 from chronolens.explain.words import evidence
-from chronolens.explain.words.attributes import Attribute
-from chronolens.explain.words.evidence import EvidenceFinder, Link
+from chronolens.explain.words.evidence import Attribute, EvidenceFinder, Link
 from chronolens.explain.words.reasons import logits_without
 from chronolens.explain.words.times import TimeWords
 from chronolens.graph import History, Links

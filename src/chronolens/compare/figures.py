@@ -25,6 +25,7 @@ from chronolens.compare.settings import (
     short,
 )
 from chronolens.compare.tables import SPEED
+from chronolens.explain.events.controls import SEARCH
 from chronolens.explain.plots.figure import FOR, INK, MUTED
 
 #: For `matplotlib.rc_context`. A user's names are never read as TeX; a PDF's text stays text.
@@ -194,7 +195,7 @@ def _curves(trials: list[Trial]) -> Iterator[tuple[str, Figure]]:
                 if key != "explainer" and all(one.labels.get(key) == value for one in others)
             }
             for one in explainers:
-                if one.labels["explainer"] == "search":  # it has a sample of its own
+                if one.labels["explainer"] == SEARCH:  # it has a sample of its own
                     continue
                 estimates = [
                     one.mean_of(f"{measure}@{x}") or one.mean_of(f"{measure}@{x:g}") for x in xs

@@ -10,6 +10,7 @@ from chronolens.compare.options import Labels
 from chronolens.compare.result import RunResult
 from chronolens.compare.settings import SeedMean, Setting, Trial
 from chronolens.compare.table import ResultTable
+from chronolens.explain.events.controls import SEARCH
 
 SPEED, _PREDICTION = "speed/train_events_per_s", "speed/predict_seconds_per_query"
 _SPREAD = "The mean, and over several seeds ± the standard deviation."
@@ -119,7 +120,7 @@ def _explainers(trials: list[Trial]) -> ResultTable:
                 figures["ms per query"] = one.mean_of("seconds_per_query", 1e3)
                 rows.append((trial.labels | setting.labels | one.labels, figures))
     note = f"{_SPREAD} Compare explainers on one model, beside the controls."
-    if any(labels["explainer"] == "search" for labels, _ in rows):
+    if any(labels["explainer"] == SEARCH for labels, _ in rows):
         note += " search is the ceiling, on the few links of the column beside_search."
     return ResultTable("explainers", "Explainers", note + _caveats(trials), rows)
 
@@ -132,7 +133,7 @@ def _caveats(trials: list[Trial]) -> str:
 
 def _measured(one: Setting, measure: str) -> SeedMean | None:
     """The search has a small sample of its own, so it stands only beside figures on that one."""
-    if one.labels["explainer"] != "search":
+    if one.labels["explainer"] != SEARCH:
         return one.mean_of(measure)
     prefix, _, name = measure.partition("/")
     return one.mean_of(name) if prefix == "beside_search" else None
@@ -172,7 +173,7 @@ def _side_by_side(trials: list[Trial]) -> list[ResultTable]:
             for trial in trials
             for setting in trial.settings
             for one in setting.explainers
-            if one.labels["explainer"] != "search"
+            if one.labels["explainer"] != SEARCH
         ]
         return replace(_pivoted(name, title, cells), note=_SPREAD + _caveats(trials))
 

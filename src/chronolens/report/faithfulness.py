@@ -5,12 +5,11 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Self
 
-from chronolens.explain.events.controls import EVENT_CONTROLS
+from chronolens.explain.events.controls import EVENT_CONTROLS, SEARCH
 from chronolens.report.charts import LineChart
 from chronolens.report.glossary import MEANINGS, part_in_words
 from chronolens.report.scores import Lead, Metrics
 
-SEARCH = "search"  # the ceiling, which is no explainer
 #: The first of these that a study has is what its explainers are judged by.
 _DECIDING = ("fall@5", "change@0.1")
 LEAST_LINKS = 10  # among fewer, a resampled interval is too narrow to judge by

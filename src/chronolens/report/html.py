@@ -68,6 +68,7 @@ def write_report(
         rules=rules,
         verdict=Verdict.of(metrics, model, rule, control),
         scores=tested,
+        groups={score.group for score in tested.values()},
         steps=step_chart(tested.values(), model, control, unit),
         unit=unit,
         answers=answers,

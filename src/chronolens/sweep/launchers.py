@@ -1,6 +1,5 @@
 """Hands a sweep's jobs to one of Hydra's launchers, and keeps it going when a process is killed."""
 
-import os
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
@@ -99,7 +98,7 @@ def _with_submitit(launcher: Any, jobs: list[Job], path: Path) -> dict[str, str]
     import submitit
 
     pattern = launcher.params["submitit_folder"]  # such as sweep/.submitit/%j
-    logs = os.path.dirname(pattern.partition("%")[0]) or "."
+    logs = Path(pattern.partition("%")[0] + "job").parent
     say(f"The jobs' own output goes to {logs}")
     try:
         return _launch(launcher, jobs, path)

@@ -49,6 +49,7 @@ class PairFirst(Explainer):
 #: Those that can rank inputs as well as events.
 CONTROLS: dict[str, Explainer] = {"recent": Recent(), "random": Random()}
 EVENT_CONTROLS = {"pair_first": PairFirst(), **CONTROLS}
+SEARCH = "search"  # the ceiling, whose figures stand among the explainers'
 
 
 def bootstrap(measures: Callable[[Tensor], dict[str, Tensor]], group: Tensor) -> dict[str, Tensor]:

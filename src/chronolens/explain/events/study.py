@@ -16,7 +16,7 @@ from chronolens.data.links import LinkData
 from chronolens.explain.base import Explainer
 from chronolens.explain.case import Case
 from chronolens.explain.events import faithfulness as measure
-from chronolens.explain.events.controls import EVENT_CONTROLS, bootstrap, with_margins
+from chronolens.explain.events.controls import EVENT_CONTROLS, SEARCH, bootstrap, with_margins
 from chronolens.explain.events.ranking import EventRanking, cases_of, sample_cases, time_order
 from chronolens.explain.explanation import Findings
 from chronolens.explain.settings import StudySettings
@@ -75,7 +75,7 @@ def study_events(
     if searched[""].any():
         once = torch.ones(1, len(order))
         found = measure.fall_measures(logit, _search(cases, searched), searched, once)
-        metrics |= with_margins({"search": found | _sizes(searched)}, ())
+        metrics |= with_margins({SEARCH: found | _sizes(searched)}, ())
 
     caveats = [scorer.model.partial_removal] if scorer.model.partial_removal else []
     if data.preparation.landmarks is not None:

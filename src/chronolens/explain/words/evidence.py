@@ -4,15 +4,17 @@ A reason holds every row that its sentence describes, so a reader who filters th
 sentence says gets the same count.
 """
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import NamedTuple
+from functools import cached_property, lru_cache
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from chronolens.data.event_log import EventLog
-from chronolens.explain.words.attributes import Attribute
+from chronolens.data.nodes import NodeTable
+from chronolens.data.schema import Schema
 from chronolens.explain.words.times import Lookback, TimeWords
 from chronolens.graph import ANY_TYPE, Links
 from chronolens.graph.index import EVENT_BITS, EVENT_MASK
@@ -35,6 +37,7 @@ LEAST_DAYS = 3  # on which a time of day must have recurred
 HABIT, HOURS_SAMPLED = 2, 2000  # times the share of events that this hour has in the whole file
 LEAST_PAUSES = 4  # that a node must have made, to have a usual pace
 QUIET = 3  # times its mean pause
+NODES_SAMPLED = 2000  # to find a column's usual value
 
 
 class Link(NamedTuple):
@@ -50,6 +53,38 @@ class Link(NamedTuple):
     def each_of(cls, links: Links) -> list["Link"]:
         columns = links.src, links.dst, links.time, links.type_or_any, links.is_inverse
         return list(map(cls, *(column.tolist() for column in columns)))
+
+
+@dataclass(frozen=True, eq=False)
+class Attribute:
+    """A column of a node table, as the model reads it and as the user wrote it."""
+
+    name: str
+    place: slice  # among the node features
+    table: NodeTable
+    rows: np.ndarray  # of each node in the table, or -1
+
+    @classmethod
+    def each_of(cls, schema: Schema) -> list[Self]:
+        found, start = [], 0
+        for table in schema.node_tables:
+            for feature in table.features:
+                place = slice(start, start + feature.width)
+                found.append(cls(feature.name, place, table, schema.table_rows[table]))
+                start = place.stop
+        return found
+
+    def values(self, nodes: np.ndarray) -> list[str]:
+        """A category in quotes, or a number. Empty for a blank cell, and for a vector."""
+        cells = self.table.cells(self.name, self.rows[nodes])
+        return ["" if cell is None else _written(cell) for cell in cells]
+
+    @cached_property
+    def usual(self) -> str:
+        """The value that most nodes have, if one does. It sets none of them apart."""
+        nodes = np.flatnonzero(self.rows >= 0)
+        values = self.values(nodes[:: len(nodes) // NODES_SAMPLED + 1])
+        return next((value for value, n in Counter(values).items() if 2 * n > len(values)), "")
 
 
 @dataclass(frozen=True, eq=False)
@@ -280,3 +315,7 @@ class EvidenceFinder:
     @property
     def _time(self) -> np.ndarray:
         return self.log.history.stream.time.numpy()
+
+
+def _written(cell: str | float) -> str:
+    return f'"{cell}"' if isinstance(cell, str) else f"{cell:.7g}"

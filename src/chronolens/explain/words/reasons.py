@@ -13,11 +13,11 @@ from torch import Tensor
 
 from chronolens.data.event_log import EventLog
 from chronolens.errors import require
-from chronolens.explain.words.attributes import Attribute
 from chronolens.explain.words.evidence import (
     ATTRIBUTE,
     DESTINATION_ACTIVITY,
     SOURCE_ACTIVITY,
+    Attribute,
     EvidenceFinder,
     Link,
     Reason,
