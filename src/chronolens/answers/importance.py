@@ -17,6 +17,7 @@ from chronolens.explain.words.evidence import Attribute, EvidenceFinder, Link
 from chronolens.explain.words.reasons import logits_without
 from chronolens.explain.words.times import TimeWords
 from chronolens.graph import History, Links
+from chronolens.graph.sets import where_true
 from chronolens.io.clock import DAY, HOUR
 from chronolens.models.scoring import Scorer
 from chronolens.progress import progress
@@ -140,8 +141,10 @@ def _reciprocal_ranks(scorer: Scorer, links: Links, candidates: Tensor, *lowered
     for rows in torch.arange(len(links)).split(scorer.sources_at_once(len(candidates))):
         some = links[rows]
         others = scorer.score_all(some.src, some.time, candidates, type=some.type)
-        is_other = (candidates != some.dst[:, None]) & (candidates != some.src[:, None])
-        lead = others - logits[:, rows, None]
+        column = where_true(others.amax(0) > -torch.inf)  # a search passes over nearly all
+        scored = candidates[column]
+        is_other = (scored != some.dst[:, None]) & (scored != some.src[:, None])
+        lead = others[:, column] - logits[:, rows, None]
         ahead = ((lead > 1e-5) & is_other).sum(2) + ((lead.abs() <= 1e-5) & is_other).sum(2) / 2
         parts.append(1 / (1 + ahead.double()))
     return torch.cat(parts, dim=1)

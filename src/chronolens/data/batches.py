@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
 
 import numpy as np
@@ -114,6 +115,9 @@ class TrainingBatches:
         total = len(self.positives)
         if self.events_per_epoch is None:
             return rng.permutation(total) if self.shuffle else np.arange(total)
-        cycle = np.random.default_rng([self.seed, 0, 1]).permutation(total)
         start = epoch * self._count  # each epoch goes on where the last one ended
-        return cycle[(start + rng.permutation(self._count)) % total]
+        return self._cycle[(start + rng.permutation(self._count)) % total]
+
+    @cached_property
+    def _cycle(self) -> np.ndarray:
+        return np.random.default_rng([self.seed, 0, 1]).permutation(len(self.positives))

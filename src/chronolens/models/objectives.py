@@ -61,8 +61,6 @@ class TrainingPool(Movable):
 
 @dataclass(frozen=True, eq=False)
 class TrainingQuestions:
-    """A batch's P events as questions, and after them those that only its negatives ask."""
-
     """A batch's P true events as questions, and after them those that only a negative asks.
 
     Every draw follows from an event and its fresh negative, so it is the same however the batch

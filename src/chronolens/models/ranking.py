@@ -11,9 +11,10 @@ from chronolens.data.ranking_queries import RankingQueries
 from chronolens.graph import History, Links
 from chronolens.graph.meetings import columns_of, events_of, meetings
 from chronolens.models.base import LinkModel
+from chronolens.models.scoring import MAX_CELLS
 from chronolens.progress import progress
 
-MAX_CELLS, MAX_ROWS = 2**20, 512  # scored at once
+MAX_ROWS = 512  # scored at once
 
 
 @dataclass(frozen=True, eq=False)

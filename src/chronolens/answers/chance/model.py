@@ -16,7 +16,7 @@ from chronolens.answers import chance as package
 from chronolens.answers.chance.calibration import SAYS, Calibration
 from chronolens.answers.chance.cutoff import EACH_TYPE, Cutoff, NodeCutoff, PairCutoff
 from chronolens.answers.chance.evidence import ChanceEvidence
-from chronolens.answers.chance.network import HazardExamples, HazardNetwork, cutoff_times, pace_of
+from chronolens.answers.chance.network import HazardExamples, HazardNetwork, pace_of
 from chronolens.answers.chance.pace import NodePace
 from chronolens.answers.chance.past import Occasions, Past
 from chronolens.answers.chance.timescale import TimeScale, step_below
@@ -216,8 +216,7 @@ class Chances:
         key = [code, events.hexdigest(), kind.__name__, past.end, past.bipartite]
 
         def fit(folder: Path) -> None:
-            cutoffs = [kind(past, time, types) for time in cutoff_times(past, edges[0])]
-            examples = HazardExamples.of(cutoffs, edges)
+            examples = HazardExamples.of(past, edges, kind, types)
             occasions = int(past.occasions.is_occasion[: past.count].sum())
             HazardNetwork.fit(examples, occasions).save(folder / "hazard.npz")
 

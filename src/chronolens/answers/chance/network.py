@@ -32,9 +32,11 @@ class HazardExamples(NamedTuple):
     waited: Tensor  # [N, K], weighted: it had not linked by the interval's end
 
     @classmethod
-    def of(cls, cutoffs: list[Cutoff], edges: np.ndarray) -> Self:
+    def of(cls, past: Past, edges: np.ndarray, kind: type[Cutoff], types: int) -> Self:
+        """A cut-off holds tables over all nodes, so only one is alive at a time."""
         rng = Generator().manual_seed(0)
-        parts = [cls._at(cutoff, edges, rng) for cutoff in progress(cutoffs, "Sampling the past")]
+        times = progress(cutoff_times(past, edges[0]), "Sampling the past")
+        parts = [cls._at(kind(past, time, types), edges, rng) for time in times]
         return cls(*map(torch.cat, zip(*parts, strict=True)))
 
     @classmethod
