@@ -9,4 +9,4 @@ dst: null
 time: null  # likewise; a list, such as [date, time], is joined
 weight: null  # a column of edge weights; without, each row weighs 1
 features: null  # a column, or a list of them, for the models that read events
-bipartite: null  # true if source 1 and destination 1 are different nodes; null is false, checked
+bipartite: null  # true if source 1 and destination 1 are different nodes; null decides by the file

@@ -1,7 +1,7 @@
 kind: wandb
 project: chronolens
 entity: null
-mode: null  # online if you are logged in, else offline
+mode: null  # online, offline or disabled; null is online if you are logged in, else offline
 name: null  # the folder's
 group: null  # in a sweep, the sweep's folder
 tags: []

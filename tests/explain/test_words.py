@@ -102,6 +102,10 @@ class Reader:
         rows = self.past
         if since := re.search(f" since {DATE}", sentence):
             rows = rows[rows["time"].dt.date >= self.date(since[1])]
+        if "," not in sentence.rpartition(" and ")[2] and (
+            day := re.search(f" on {DATE}", sentence)
+        ):
+            rows = rows[rows["time"].dt.date == self.date(day[1])]
         if last := re.search(f"in the last {LENGTH}", sentence):
             rows = rows[rows["age"] <= number(last[1] or "1") * UNITS[last[2]]]
         if hours := re.search(r"between (\S+) and (\S+) on earlier days", sentence):
@@ -274,6 +278,18 @@ def test_a_node_is_quiet_only_against_its_own_pace():
     against = replace(finder.activity(link, evidence.DESTINATION_ACTIVITY)[0], score=-1)
     assert Teller(finder, Wording()).sentence(link, against) == (
         "daily has been quiet since 18 November, longer than ever before."
+    )
+
+
+def test_a_lookback_whose_events_all_fell_on_its_first_day_names_that_day_once():
+    rows = pd.DataFrame({"src": "a", "dst": "b", "time": ["2021-10-01", *["2021-10-20"] * 3]})
+    log = log_of(rows)
+    finder, (link,) = EvidenceFinder(log), Link.each_of(links_of(log, "a", "b", "2021-10-21"))
+    reason = evidence.Reason(
+        evidence.MEETINGS, np.arange(1, 4), finder.times.lookback(link.time, DAY)
+    )
+    assert (
+        Teller(finder, Wording("paid")).sentence(link, reason) == "a paid b 3 times on 20 October."
     )
 
 

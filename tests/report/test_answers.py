@@ -83,6 +83,15 @@ def test_every_answer_is_there_with_labels_nouns_and_types(visit, labelled):
     assert "probability" not in page.locator("body").inner_text()
 
 
+def test_an_importance_that_rounds_to_nothing_is_no_clear_effect(visit, written):
+    rows = {"name": ["price", "colour"], "importance": [0.2, 1e-5], "error": [0.01, 1e-6]}
+    importances = pd.DataFrame(rows).assign(kind="column")
+    importances.attrs["events"] = 50
+    page = visit(written(answers=made_up(["a"], importances=importances)))
+    price, colour = page.locator("#importances li").all_inner_texts()
+    assert "no clear effect" in colour and "no clear effect" not in price
+
+
 def test_counts_decide_how_much_is_gathered_and_a_refusal_is_a_note(labelled, written, monkeypatch):
     monkeypatch.setattr(labelled.model, "pairs_per_second", 100 * labelled.log.schema.is_item.sum())
     answers = gather(labelled, ReportSettings(seconds=0.32, horizon="900d"))

@@ -95,6 +95,13 @@ def importance(scorer: Scorer, log: EventLog, since: float, num_events: int = 20
     return frame.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
 
 
+def num_rankings(scorer: Scorer, log: EventLog) -> int:
+    """At most how often `importance` ranks each event: once for each scramble, once without any,
+    and twice for the kinds of evidence."""
+    with_types = "types" in scorer.model.offers and bool(log.schema.types)
+    return len(list(_scrambles(log, with_types))) + 3
+
+
 def _owed_to_evidence(
     scorer: Scorer, links: Links, candidates: Tensor, log: EventLog, asked: list[Link]
 ) -> dict[str, Tensor]:

@@ -75,7 +75,8 @@ COMMANDS = {
 
   model=      tally, sig, sig_plus, graphmixer, tgat, tgn, rule, edgebank, dida, gcn_gru
   data=       events, jodie, dyglib, tgb, snapshots, signals (with data.path=FILE);
-              planted, noise, hawkes, shortcut, planted_signal (generated);
+              planted, noise, hawkes, shortcut, shortcut_varying,
+              planted_signal, road (generated);
               or a public set such as uci
   data.src= data.dst= data.time=    columns, by name or by position from 0
   data.type=                        the column of each event's kind
@@ -83,7 +84,7 @@ COMMANDS = {
   explainer=  the model's default, none, or another such as pbone
   protocol=   default, tkg, tgb, dyglib, sig_paper
   logger=     wandb (offline unless you are logged in), csv, tensorboard, none, or a list
-  optimizer=  adam, adamw, sgd, rmsprop, adagrad
+  optimizer=  adam, adamw, soap, sgd, rmsprop, adagrad
   scheduler=  cosine, step, plateau, one_cycle
   experiment= ready-made settings or sweeps, such as sig_paper or sweep_lambda
   trainer.fast_dev_run=true   one batch of each step, to try a setup

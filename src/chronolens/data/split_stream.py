@@ -52,7 +52,7 @@ class SplitStream(TemporalData):
         ),
         NoEffect(
             "protocol.stored_rivals",
-            "only data=tgb comes with lists of rivals",
+            "only data=tgb comes with lists of negatives",
             when=lambda options: options.get("data.name") != "tgb",
         ),
         NoEffect(

@@ -41,10 +41,10 @@ def read_lists(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         with path.open("rb") as file:
             lists = _Unpickler(file).load()
         keys = np.array([(int(src), int(dst), int(time)) for src, dst, time in lists], np.int64)
-        arrays = [rivals.array for rivals in lists.values()]
+        arrays = [negatives.array for negatives in lists.values()]
         lengths = np.array([len(array) for array in arrays])
         if 2 * path.stat().st_size < lengths.sum():  # one array, referred to again and again
-            raise ValueError("it lists more rivals than it holds")
+            raise ValueError("it lists more negatives than it holds")
         with np.errstate(invalid="raise"):  # TGB's generator stores some ids as floats
             return keys, lengths, np.concatenate(arrays, dtype=np.int64, casting="unsafe")
     except Exception as error:  # a damaged pickle can raise nearly anything

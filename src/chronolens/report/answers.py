@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from chronolens.answers.importance import num_rankings
 from chronolens.answers.links import LinkRun
 from chronolens.data.event_log import Horizon
 from chronolens.data.periods import round_length
@@ -69,7 +70,7 @@ def gather(run: LinkRun, settings: ReportSettings) -> ReportAnswers:
     with answers.unless_refused("surprises"):
         answers.surprises = named(run.surprises(k=LINES), log.schema)
 
-    each = (3 + len(log.schema.features)) * ranking_seconds(run)
+    each = num_rankings(run.scorer, log) * ranking_seconds(run)
     count = int(min(_IMPORTANCES * seconds / each, _MOST_SAMPLED))
     if count >= _LEAST_SAMPLED:
         with answers.unless_refused("importances"):

@@ -1,4 +1,4 @@
-"""The Temporal Graph Benchmark's link sets: an edge list, and stored rivals beside it."""
+"""The Temporal Graph Benchmark's link sets: an edge list, and stored negatives beside it."""
 
 import os
 import re
@@ -46,7 +46,7 @@ class TgbFile(JodieFile):
         self._stem, self._set, self._version = found[1], found[2], found[3] or ""
 
     def candidate_lists(self, table: EventTable) -> CandidateLists | None:
-        """TGB's rivals for the events of `table`, or None if neither of its files is there."""
+        """TGB's negatives for the events of `table`, or None if neither of its files is there."""
         folder = existing_file(self.path).parent
         paths = [folder / f"{self._stem}_{part}_ns{self._version}.pkl" for part in ("val", "test")]
         if not any(path.exists() for path in paths):
@@ -66,8 +66,8 @@ class TgbFile(JodieFile):
         known = pd.Index(numbers)
 
         def read(path: Path) -> tuple[np.ndarray, ...]:
-            keys, lengths, rivals = read_lists(path)
-            node = known.get_indexer(pd.Index(rivals)).astype(np.int32)
+            keys, lengths, negatives = read_lists(path)
+            node = known.get_indexer(pd.Index(negatives)).astype(np.int32)
             # TGB draws from a range of numbers. One that no event has is a node without a past.
             node[node < 0] = len(numbers)
             return keys, lengths, node

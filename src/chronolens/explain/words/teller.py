@@ -216,8 +216,11 @@ class Teller:
 
     def _when(self, link: Link, reason: Reason) -> str:
         last = float(self.log.history.stream.time[reason.events[-1]])
+        moment = self.times.moment(last, link.time)
+        if moment.removeprefix("on ") == reason.lookback.words.removeprefix(" since "):
+            return f" {moment}"  # all of them fell on that day
         latest = "most recently " if len(self._one_per_row(reason.events)) > 1 else ""
-        return f"{reason.lookback.words}, {latest}{self.times.moment(last, link.time)}"
+        return f"{reason.lookback.words}, {latest}{moment}"
 
     def _one_per_row(self, events: np.ndarray) -> np.ndarray:
         """Positions in the table. An undirected edge is two events of one row."""
