@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from chronolens.graph.index import pair_code
 
@@ -38,12 +39,9 @@ class DistinctPairs:
     """The ordered pairs of time-sorted events, numbered by first appearance."""
 
     def __init__(self, src: np.ndarray, dst: np.ndarray, time: np.ndarray) -> None:
-        _, first, inverse = np.unique(pair_code(src, dst), return_index=True, return_inverse=True)
-        order = np.argsort(first)
-        number = np.empty_like(order)
-        number[order] = np.arange(len(order))
-        self.of_event = number[inverse]
-        first = first[order]
+        self.of_event, _ = pd.factorize(pair_code(src, dst))
+        newest_pair = np.maximum.accumulate(self.of_event)
+        first = np.flatnonzero(np.diff(newest_pair, prepend=-1))
         self.src, self.dst, self.first_time = src[first], dst[first], time[first]
 
     def count_before(self, time: np.ndarray) -> np.ndarray:

@@ -91,7 +91,10 @@ def are_plain_integers(ids: pa.Array) -> bool:
 def factorize(*columns: Cells) -> tuple[np.ndarray, pa.Array]:
     """Codes for the text of `columns` laid end to end (-1 for null), and the distinct texts."""
     chunks = [chunk for column in columns for chunk in getattr(column, "chunks", [column])]
-    encoded = pa.chunked_array(chunks, pa.large_string()).dictionary_encode().combine_chunks()
+    texts = pa.chunked_array(chunks, pa.large_string())
+    if not len(texts):  # some versions of pyarrow cannot combine an encoding without chunks
+        return np.zeros(0, np.int32), texts.combine_chunks()
+    encoded = texts.dictionary_encode().combine_chunks()
     return np.asarray(encoded.indices.fill_null(-1)), encoded.dictionary
 
 

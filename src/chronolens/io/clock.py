@@ -140,7 +140,7 @@ class Clock:
 
 def _resolution(times: Times) -> int:
     some = times.whole[:: max(1, len(times.whole) // 100_000)]
-    dates = pd.to_datetime(some, unit="s", utc=True)
+    dates = pd.DatetimeIndex(some.astype("datetime64[s]"), tz="UTC")
     local = dates.tz_convert(times.zone or "UTC").tz_localize(None).as_unit("s").asi8
     if np.any(times.fraction):
         return 1

@@ -46,7 +46,7 @@ class RuleSelection:
         """[rules, 3]: the MRR, the number of queries that it is on, and 1 for the winner."""
         table = np.tile([np.nan, 0, 0], (num_rules, 1))
         for rule, reciprocals in self.reciprocals.items():
-            table[rule] = reciprocals.mean(), len(reciprocals), rule == self.running[0]
+            table[rule] = float(reciprocals.mean()), len(reciprocals), rule == self.running[0]
         return table
 
 
