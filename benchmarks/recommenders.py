@@ -156,7 +156,7 @@ class Ranker(LinkModel):
 def tuned_ranker(data: LinkData) -> tuple[LinkModel, str]:
     model, late = Ranker(data), data.split.train[2 * len(data.split.train) // 3 :]
     drawn = np.random.default_rng(0).permutation(late)[:TRAINING_EVENTS]
-    training = model.examples(data, drawn, data.training_destinations)
+    training = model.examples(data, drawn, torch.from_numpy(data.pool("dst", "train")))
     queries = data.evaluation.ranking_queries("val", VALIDATION_EVENTS)
     validation = model.examples(data, queries.position, queries.candidates, training)
     settings = {"objective": "lambdarank", "metric": "ndcg", "eval_at": 10, "learning_rate": 0.07}

@@ -266,6 +266,24 @@ def test_a_recommendation_leads_with_what_sets_it_apart_and_not_with_a_usual_pop
     assert first["destination's activity"] > 5 * first["similar destinations"]
 
 
+class Wealth(LinkModel):
+    """The source's one feature."""
+
+    def forward(self, queries, history):
+        return Output(history.node_features(queries.links.src, queries.links.time)[:, 0])
+
+
+def test_a_column_counts_from_the_mean_of_the_nodes_that_have_events():
+    rows = pd.DataFrame({"src": ["low", "mid", "high", "low"], "dst": "tea", "time": [1, 2, 3, 4]})
+    idle = pd.DataFrame({"id": [f"idle {n}" for n in range(50)], "income": 0.0})
+    active = pd.DataFrame({"id": ["low", "mid", "high"], "income": [10.0, 20, 30]})
+    log = log_of(rows, bipartite=True, src_table=pd.concat([active, idle]))
+    links = links_of(log, ["low", "high"], ["tea", "tea"])
+    frame = LinkReasons(Scorer(Wealth(), log.history), log, links).frame()
+    low, high = frame[frame["kind"] == evidence.ATTRIBUTE]["score"]
+    assert high > 0 and low == pytest.approx(-high)
+
+
 def test_a_node_is_quiet_only_against_its_own_pace():
     days = {"daily": range(30), "weekly": range(0, 29, 7), "new": [28] * 20 + [29] * 20}
     rows = [(name, "x", START + pd.Timedelta(days=day)) for name in days for day in days[name]]

@@ -159,6 +159,22 @@ class OwnRanker(LinkModel):
         return Output(self.weight * met.weight.sum(1))
 
 
+def test_it_learns_and_is_tested_on_how_much_of_a_catalogue_never_sells(tmp_path):
+    """Half of the events are a product's only one, and nine products in ten have none."""
+    rng, count = np.random.default_rng(0), 2000
+    product = np.where(rng.random(count) < 0.5, rng.integers(50, size=count), 50 + np.arange(count))
+    rows = pd.DataFrame({"user": rng.integers(100, size=count), "item": product})
+    catalogue = pd.DataFrame({"id": range(10_000), "aisle": rng.choice(list("abc"), 10_000)})
+    options = {"dst_table": catalogue, "bipartite": True, "out": tmp_path}
+    run = chronolens.train(
+        rows.assign(time=range(count)), *QUICK, "trainer.max_epochs=1", **options
+    )
+    assert run.metrics["ranked/destinations"] == len(catalogue)
+    everything = run.recommend(7, k=len(catalogue), exhaustive=True)
+    unsold = everything[~everything["dst"].isin(product)]
+    assert np.exp(unsold["logit"]).sum() / np.exp(everything["logit"]).sum() < 0.7  # truly a half
+
+
 def test_an_overridden_loss_is_trained_on_and_the_guard_accepts_tallys_reads(tmp_path):
     orders = pd.read_csv(ORDERS).assign(quantity=lambda rows: rows.index % 5)
     options = {"src": "customer", "dst": "product", "type": "kind", "features": ["quantity"]}

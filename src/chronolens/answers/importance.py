@@ -181,7 +181,7 @@ def _scrambles(log: EventLog, with_types: bool) -> Iterator[tuple[str, str, Scra
         yield feature.name, "column", Scramble(event_columns=slice(end - feature.width, end))
     if log.history.stream.node_features is None:
         return
-    columns = Attribute.each_of(schema)
+    columns = Attribute.each_of(log)
     if not 0 < len(columns) <= MAX_NODE_COLUMNS:
         name = "node features" if columns else "landmark distances"
         yield name, "column", Scramble(node_columns=slice(None))

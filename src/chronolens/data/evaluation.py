@@ -68,11 +68,10 @@ class EvaluationSets:
         return RankingQueries(positions, links, self.candidates(part), self_loops, self.lists)
 
     def candidates(self, part: str) -> Tensor:
-        """The nodes that have been an answer by the end of the split."""
-        known = self.data.through(part)
-        nodes = [self.table.dst[known]]
+        """The nodes among which an answer of the split is ranked."""
+        nodes = [self.data.pool("dst", part)]
         if self.protocol.both_directions:
-            nodes.append(self.table.src[known])
+            nodes.append(self.data.pool("src", part))
         if self.lists:
             nodes.append(self.lists.nodes)
         return torch.from_numpy(distinct_nodes(*nodes))

@@ -6,14 +6,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from chronolens.data.base import Shard
 from chronolens.data.batches import EvaluationBatches, LabelledLinks, TrainingBatches
 from chronolens.data.evaluation import EvaluationSets
 from chronolens.data.negatives import WithEarlierPairs
-from chronolens.data.pairs import DistinctPairs, distinct_nodes
+from chronolens.data.pairs import DistinctPairs
 from chronolens.data.split_stream import SplitStream
 from chronolens.errors import require
 
@@ -80,10 +78,6 @@ class LinkData(SplitStream):
     def is_frozen(self) -> bool:
         """Whether the model sees only the events before each block of a split."""
         return self.protocol.freeze_lookup and "lookup" in self.traits
-
-    @cached_property
-    def training_destinations(self) -> Tensor:
-        return torch.from_numpy(distinct_nodes(self.table.dst[self.split.train]))
 
     def training_batches(self, batch_size: int, epoch: Callable[[], int]) -> TrainingBatches:
         """Shuffled, with one random negative, in one process."""

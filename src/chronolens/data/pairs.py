@@ -10,7 +10,7 @@ from chronolens.graph.index import pair_code
 
 def distinct_nodes(*nodes: np.ndarray) -> np.ndarray:
     """Ascending, and without sorting the events."""
-    present = np.zeros(max(int(part.max()) for part in nodes) + 1, dtype=bool)
+    present = np.zeros(max(int(part.max(initial=0)) for part in nodes) + 1, dtype=bool)
     for part in nodes:
         present[part] = True
     return np.flatnonzero(present)

@@ -14,6 +14,7 @@ from chronolens.data.event_log import EventLog
 from chronolens.data.events import HISTORY_FILE, EventTable
 from chronolens.data.generated.table import GeneratedTable
 from chronolens.data.negatives import RandomDestinations, RandomTimes, Sampler
+from chronolens.data.nodes import Side
 from chronolens.data.pairs import TrueEvents, distinct_nodes
 from chronolens.data.periods import checked_period, default_period
 from chronolens.data.preparation import Preparation, fit_spec
@@ -202,17 +203,29 @@ class SplitStream(TemporalData):
         """The events up to the end of a split. Nothing later may change how it is scored."""
         return slice(int(self.split[part][-1]) + 1)
 
+    def pool(self, side: Side, part: str) -> np.ndarray:
+        """The ascending nodes that compete to be that end of a split's events: those that have been
+        one by its end, and those that the user's node table lists. A run recommends among the
+        listed ones too, so it has to learn, and be tested on, how many of them stay idle."""
+        schema = self.table.schema
+        events = self.split.train if part == "train" else self.through(part)
+        is_on_side = schema.is_item == (schema.bipartite and side == "dst")
+        nodes = [getattr(self.table, side)[events]]
+        for table, rows in schema.table_rows.items():
+            if table.id_column is not None:  # a benchmark's array of features names no candidates
+                nodes.append(np.flatnonzero(is_on_side & (rows >= 0)))
+        return distinct_nodes(*nodes)
+
     def sampler(self, part: str) -> Sampler:
-        """Random negatives: from the nodes that have appeared by the end of the split."""
+        """Of random negatives."""
         table = self.table
         if isinstance(table, GeneratedTable) and table.negatives_move_in_time:
             return RandomTimes(*table.time[self.split[part][[0, -1]]])
         if isinstance(table, GeneratedTable) and table.training_negatives and part == "train":
             return table.training_negatives
-        among = self.split.train if part == "train" else self.through(part)
-        pool = distinct_nodes(table.dst[among])
+        pool = self.pool("dst", part)
         if self.protocol.negatives_from == "nodes":
-            pool = distinct_nodes(pool, table.src[among])
+            pool = distinct_nodes(pool, self.pool("src", part))
         return RandomDestinations(pool, self.true_events if self.protocol.check_negatives else None)
 
     def subsets(self, positions: np.ndarray) -> dict[str, np.ndarray]:

@@ -35,7 +35,7 @@ class Features(Movable):
         """A table that would take over half of a GPU's free memory stays on the host."""
         on_gpu = torch.device(device).type == "cuda"
         if on_gpu and self.values.nbytes > torch.cuda.mem_get_info(device)[0] / 2:
-            return type(self)(self.values, self.mean.to(device), self.scale.to(device))
+            return replace(replace(self, values=self.values[:0]).to(device), values=self.values)
         return super().to(device)
 
 

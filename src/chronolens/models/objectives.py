@@ -43,8 +43,8 @@ class TrainingPool(Movable):
     @classmethod
     def of(cls, data: "LinkData", offers: frozenset[str]) -> Self:
         table, train, both_ways = data.table, data.split.train, data.protocol.both_directions
-        destinations = data.training_destinations
-        sources = torch.from_numpy(table.src[train]).bincount().nonzero().squeeze(1)
+        destinations = torch.from_numpy(data.pool("dst", "train"))
+        sources = torch.from_numpy(data.pool("src", "train"))
         if both_ways and not data.spec.bipartite:
             destinations = sources = torch.cat([destinations, sources]).unique()
         is_complete = len(data.scored("train")) == len(train) and not data.shift_training

@@ -14,7 +14,6 @@ import numpy as np
 
 from chronolens.data.event_log import EventLog
 from chronolens.data.nodes import NodeTable
-from chronolens.data.schema import Schema
 from chronolens.explain.words.times import Lookback, TimeWords
 from chronolens.graph import ANY_TYPE, Links
 from chronolens.graph.index import EVENT_BITS, EVENT_MASK
@@ -63,14 +62,19 @@ class Attribute:
     place: slice  # among the node features
     table: NodeTable
     rows: np.ndarray  # of each node in the table, or -1
+    #: A sample of the table's nodes that have events. A table may list many more that have none.
+    active: np.ndarray
 
     @classmethod
-    def each_of(cls, schema: Schema) -> list[Self]:
-        found, start = [], 0
-        for table in schema.node_tables:
+    def each_of(cls, log: EventLog) -> list[Self]:
+        found, start, end = [], 0, float(log.table.time[-1])
+        for table, rows in log.schema.table_rows.items():
+            active = np.concatenate([log.sources(end), log.destinations(end)])
+            active = active[rows[active] >= 0]
+            active = active[:: len(active) // NODES_SAMPLED + 1]
             for feature in table.features:
                 place = slice(start, start + feature.width)
-                found.append(cls(feature.name, place, table, schema.table_rows[table]))
+                found.append(cls(feature.name, place, table, rows, active))
                 start = place.stop
         return found
 
@@ -81,9 +85,8 @@ class Attribute:
 
     @cached_property
     def usual(self) -> str:
-        """The value that most nodes have, if one does. It sets none of them apart."""
-        nodes = np.flatnonzero(self.rows >= 0)
-        values = self.values(nodes[:: len(nodes) // NODES_SAMPLED + 1])
+        """The value that most active nodes have, if one does. It sets none of them apart."""
+        values = self.values(self.active)
         return next((value for value, n in Counter(values).items() if 2 * n > len(values)), "")
 
 

@@ -25,6 +25,7 @@ from chronolens.explain.words.evidence import (
 from chronolens.explain.words.teller import Teller, Wording
 from chronolens.explain.words.times import Lookback
 from chronolens.graph import History, Links, Queries
+from chronolens.graph.stream import Features
 from chronolens.models.audit import device_of, evaluating
 from chronolens.models.scoring import Scorer
 from chronolens.progress import progress
@@ -119,15 +120,15 @@ class LinkReasons:
 
     def _attributes(self, links: Links, usual: Links) -> list[list[Reason]]:
         """A reason for each column of the node tables in which an end has an unusual value.
-        A column has no events to delete, so every node is given its mean."""
-        columns, no_events = Attribute.each_of(self.log.schema), np.zeros(0, dtype=np.int64)
+        A column has no events to delete, so its table's nodes are all given its mean."""
+        columns, no_events = Attribute.each_of(self.log), np.zeros(0, dtype=np.int64)
         found: list[list[Reason]] = [[] for _ in range(len(links))]
         if not 0 < len(columns) <= MAX_ATTRIBUTES:
             return found
         both = Links.cat([links[:, None], usual], dim=1)
         logits, ends = self.scorer.logits(both), torch.stack([links.src, links.dst], dim=1).numpy()
         for column in columns:
-            fall = logits - _blind_to(self.scorer, column.place).logits(both)
+            fall = logits - _blind_to(self.scorer, column).logits(both)
             scores, of_usual = fall[:, 0].tolist(), fall[:, 1:].median(1).values.tolist()
             for reasons, pair, score, typical in zip(found, ends, scores, of_usual, strict=True):
                 is_telling = [value not in ("", column.usual) for value in column.values(pair)]
@@ -175,12 +176,27 @@ def logits_without(scorer: Scorer, links: Links, events: list[np.ndarray]) -> Te
     return logit
 
 
-def _blind_to(scorer: Scorer, columns: slice) -> Scorer:
+@dataclass(frozen=True, eq=False)
+class _LevelledFeatures(Features):
+    """Some rows read `level` in some columns, so that the table need not be copied."""
+
+    is_levelled: Tensor  # [R]
+    columns: slice
+    level: Tensor
+
+    def __getitem__(self, row: Tensor) -> Tensor:
+        scaled, is_levelled = super().__getitem__(row), self.is_levelled[row].unsqueeze(-1)
+        scaled[..., self.columns] = torch.where(is_levelled, self.level, scaled[..., self.columns])
+        return scaled
+
+
+def _blind_to(scorer: Scorer, column: Attribute) -> Scorer:
     stream = scorer.history.stream
     assert stream.node_features is not None
-    scale = stream.node_features.table.scale.clone()
-    scale[columns] = 0
-    table = replace(stream.node_features.table, scale=scale)
+    whole = stream.node_features.table
+    level = whole[torch.from_numpy(column.active)][:, column.place].mean(0).nan_to_num()
+    is_listed = torch.from_numpy(column.rows >= 0)
+    table = _LevelledFeatures(whole.values, whole.mean, whole.scale, is_listed, column.place, level)
     stream = replace(stream, node_features=replace(stream.node_features, table=table))
     return replace(scorer, history=History(scorer.history.index.extended(stream, len(stream))))
 
