@@ -24,7 +24,8 @@ SMOKE = [
     "tests/store/test_saved_formats.py",
     "tests/sweep/test_sweep.py::test_a_sweep_is_its_runs_made_singly",
     "tests/sweep/test_sweep.py::test_joblib_outlives_a_killed_job",
-    "tests/data/readers",
+    "tests/models/test_rules.py",
+    "tests/data",
     "tests/io",
 ]
 EXTRAS = ("sweeps", "tensorboard")

@@ -112,7 +112,8 @@ class Readings:
     def save(self, path: Path) -> None:
         facts = {name: getattr(self, name) for name in _PLAIN_FACTS}
         if self.start is not None:
-            zone = getattr(self.start.tz, "key", None)  # an offset is in the date's own text
+            # Its name in zoneinfo, or in pandas 2's pytz. An offset is in the date's own text.
+            zone = getattr(self.start.tz, "key", None) or getattr(self.start.tz, "zone", None)
             facts["start"] = [self.start.isoformat(), zone]
         values = self.values.reshape(len(self), -1)
         columns = {"time": self.time, "values": values, "written_time": self.written_time}
