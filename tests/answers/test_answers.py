@@ -75,6 +75,18 @@ def test_a_shortlist_limits_the_pairs_and_keeps_their_scores(run):
     assert_allclose(found["logit"], run.predict(found)["logit"], atol=1e-5)
 
 
+def test_no_slot_of_a_shortlist_goes_to_a_node_that_cannot_answer(run):
+    loopless = run.with_history(TABLE.query("From != To"))
+    assert loopless.recommend(NAMES, shortlist=1)["src"].tolist() == list(NAMES)
+    unmet = run.recommend(SOURCES, EARLY, k=1, new_only=True)
+    assert run.recommend(SOURCES, EARLY, new_only=True, shortlist=1)["src"].equals(unmet["src"])
+
+
+def test_a_time_before_the_first_event_is_refused(run):
+    with pytest.raises(DataError, match="first event is at 2024-03-01"):
+        run.recommend("hub", "2024-02-01")
+
+
 def test_what_a_search_passes_over_is_never_returned(run, monkeypatch):
     def score_all(src, time, destinations, history, exhaustive):
         scores = torch.zeros(len(src), len(destinations))
@@ -146,7 +158,7 @@ def test_a_product_is_not_taken_for_a_customer(shop):
     for options in ({}, {"new_nodes": True}):
         with pytest.raises(DataError, match="'P01' is an id of product, not of customer"):
             shop.recommend("P01", **options)
-    with pytest.raises(DataError, match="give it as src"):
+    with pytest.raises(DataError, match="it is a src, and a dst is needed"):
         shop.predict(pd.DataFrame({"src": ["C01"], "dst": "C02"}))
 
 
@@ -185,6 +197,38 @@ def test_either_side_and_any_type_get_the_top_of_predict(shop, kind, side, horiz
     assert set(best[side]) == {node} and set(best[other_side]) <= set(others)
 
 
+@pytest.mark.parametrize("kind", [None, "return"])
+def test_a_chance_gets_the_reasons_that_the_outlook_gives(shop, kind):
+    lines = shop.outlook("30d", k=5, type=kind, verb="took")
+    assert shop.reasons(lines, verb="took") == lines["reasons"].tolist()
+    top = lines.iloc[0]
+    for side in ("src", "dst"):
+        best = shop.recommend(**{side: top[side]}, type=kind, horizon=pd.Timedelta("30D"))
+        for first in (best[:1], best.iloc[0]):
+            assert shop.reasons(first, verb="took") == [top["reasons"]]
+
+
+def test_the_reasons_of_chances_need_their_horizon(shop, tmp_path):
+    pairs = pd.DataFrame({"src": "C05", "dst": "P04", "type": [None, "return", None]})
+    pairs["time"] = ["2024-07-06", "2024-07-06", "2024-07-05"]
+    answers = shop.predict(pairs, horizon="30d")
+    texts = [shop.reasons(pairs[row : row + 1], horizon="30d")[0] for row in range(3)]
+    assert shop.reasons(answers) == texts != shop.reasons(pairs)
+    assert shop.reasons(answers.drop(columns="chance")) == shop.reasons(pairs)
+    answers.to_csv(path := tmp_path / "answers.csv", index=False)
+    with pytest.raises(ConfigError, match="give it, as in horizon="):
+        shop.reasons(path)
+    assert shop.reasons(path, horizon="30d") == texts
+    strangers = pd.DataFrame({"src": ["new"], "dst": "newer"})
+    assert "no earlier event" in shop.reasons(strangers, horizon="30d", new_nodes=True)[0]
+
+
+def test_a_querys_type_and_time_belong_in_its_table(shop):
+    for option in ({"type": "return"}, {"time": "2024-07-01"}, {"time": pd.Timestamp("2024-07")}):
+        with pytest.raises(DataError, match="put it in a column of the table"):
+            shop.predict(pd.DataFrame({"src": ["C05"], "dst": "P04"}), **option)
+
+
 def test_a_search_by_chance_finds_the_best(shop, monkeypatch):
     whole = shop.recommend(["C05", "C06"], horizon="30d", k=3)
     monkeypatch.setattr("chronolens.answers.recommend.SEARCH_ABOVE", 0)
@@ -208,7 +252,7 @@ def test_accuracy_is_the_rank_that_recommend_gave_before_each_row(run):
     assert_allclose(found["mrr"], by_day.mean())
     lead = found["mrr"] - found["rule_mrr"]
     assert (found["lead_low"] <= lead).all() and (lead <= found["lead_high"]).all()
-    with pytest.raises(DataError, match="No rows were added"):
+    with pytest.raises(DataError, match=r"with_events.*not as the history"):
         run.accuracy("1d")
 
 
@@ -234,6 +278,12 @@ def test_rows_may_join_an_old_snapshot_without_direction(trained, tmp_path, monk
     assert not outlook[["src", "dst"]].apply(frozenset, axis=1).duplicated().any()
     turned = outlook.rename(columns={"src": "dst", "dst": "src"})
     assert_allclose(later.predict(turned, horizon=5)["chance"], outlook["chance"], rtol=1e-4)
+
+    assert later.reasons(turned) == outlook["reasons"].tolist()
+
+    pair = pd.DataFrame({"src": ["0"], "dst": "1;2", "time": 100})
+    twice = later.with_events(pair, id_separator=";").with_events(edges)
+    assert twice.surprises(since=100)["row"].tolist() == [300, 300]
 
     best = later.recommend([1, 2], k=2)
     assert best["dst"].map(type).eq(str).all()
@@ -268,8 +318,12 @@ def test_wrong_arguments_are_refused(run):
         (lambda: run.recommend("hub", shortlist=0), "shortlist must be"),
         (lambda: run.recommend("hub", shortlist=5, candidates=["7"]), "neither candidates"),
         (lambda: run.recommend("hub", time_limit="1s"), "number of seconds"),
-        (lambda: run.recommend("hub", newonly=True), "newonly"),
-        (lambda: run.recommend("hub", separator=";"), "no table to read"),
+        (lambda: run.recommend("hub", newonly=True), "no argument newonly"),
+        (lambda: run.predict(TABLE, horizn="7d"), "no argument horizn"),
+        (lambda: run.recommend("hub", reasons=True), "use run.reasons"),
+        (lambda: run.outlook("1h", src="hub"), "no argument src"),
+        (lambda: run.surprises(since="7d"), "length of time: give a moment, such as 2024"),
+        (lambda: run.recommend("hub", separator=";"), "how to read events="),
         (lambda: run.recommend("hub", dst="7"), "Give src, or else dst"),
         (lambda: run.recommend("hub", type="mail"), "train it with data.type"),
         (lambda: run.surprises(k=1.5), "k must be"),

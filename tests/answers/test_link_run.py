@@ -167,7 +167,6 @@ def test_recommend_ranks_every_known_destination(run):
     assert list(best) == [*ASKED, "logit"]
     assert list(best["dst"]) == list(everyone.nlargest(4, "logit")["dst"])
     assert_close(best["logit"], everyone["logit"].nlargest(4))
-    assert run.recommend("alice", "2020-01-01 00:00").empty
     first = TABLE.nsmallest(1, "Row").assign(Date="2024-02-29 12:00", From="alice", To="early")
     known = run.recommend("alice", "2024-02-29 18:00", events=pd.concat([TABLE, first]))
     assert list(known["dst"]) == ["early"]

@@ -86,7 +86,7 @@ def test_the_daily_routine(run, tmp_path, capsys):
     main(["accuracy", "run=today", "period=1d", "out=accuracy.csv"])
     assert len(pd.read_csv("accuracy.csv")) == 2
     for question in (
-        "recommend dst=hub horizon=2h reasons=true",
+        "recommend dst=hub horizon=2h reasons=true verb=mailed",
         "outlook horizon=2h",
         "activity horizon=2h nodes=hub",
         "bursts period=2h",
@@ -96,6 +96,7 @@ def test_the_daily_routine(run, tmp_path, capsys):
     ):
         main([*question.split(), f"run={run}", f"out={question.split()[0]}.csv"])
     assert set(pd.read_csv("recommend.csv")["dst"]) == {"hub"}
+    assert pd.read_csv("recommend.csv")["reasons"].str.contains(" mailed ").all()
     assert pd.read_csv("activity.csv")["node"].tolist() == ["hub"]
     assert capsys.readouterr().out.count("Wrote") == 8
 

@@ -39,6 +39,16 @@ def test_the_saved_folder_is_whole_and_goes_on_from_day_to_day(run, tmp_path):
     assert len(list(moved.glob("history-*"))) == 1 and contents(run.path) == before
 
 
+def test_whole_exports_keep_their_rows_from_save_to_save(run, tmp_path):
+    export = messages_table()
+    for day in (MONDAY, TUESDAY):
+        export = pd.concat([export, day])
+        run = chronolens.load(run.with_events(export).save(tmp_path / "today").path)
+    assert sorted(run.log.table.row) == list(range(len(export)))
+    found = run.surprises()
+    assert len(found) and found["src"].tolist() == export["From"].iloc[found["row"]].tolist()
+
+
 def test_a_save_loses_nothing(run, tmp_path):
     run.with_events(MONDAY).save(tmp_path / "today")
     (tmp_path / "other").mkdir()

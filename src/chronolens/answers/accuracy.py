@@ -31,7 +31,10 @@ def accuracy(
     """A line for each period with added events. Each event is ranked as a test event is: among
     all destinations, and from strictly earlier events."""
     if not log.added_at:
-        raise DataError("No rows were added since training: use run.with_events(rows), or add=FILE")
+        raise DataError(
+            "accuracy ranks the rows that run.with_events(rows) or add=FILE added, and there are "
+            "none. Give a longer version of the training file to those, and not as the history"
+        )
     table, history = log.table, log.history.to(scorer.device)
     queries = _ranking_queries(log, table.row >= log.added_at[0], type)
     if not len(queries):

@@ -1,6 +1,7 @@
 """A run on events: its history, and the ways to add to it, to replace it and to keep it."""
 
 import copy
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,7 @@ from chronolens.data.event_log import EventLog, Tables
 from chronolens.data.events import HISTORY_FILE, EventTable
 from chronolens.data.periods import Gathering
 from chronolens.data.preparation import Preparation
-from chronolens.data.readers import Input, read_later_events, with_options
+from chronolens.data.readers import READING_OPTIONS, Input, read_later_events, with_options
 from chronolens.errors import DataError, require
 from chronolens.io.download import no_downloads
 from chronolens.store.building import ReaderFactory
@@ -24,6 +25,15 @@ if TYPE_CHECKING:
     from chronolens.data.links import LinkData
 
 LEAST_HELD = 0.75  # of the training events, in a table that is taken for the whole history
+
+
+def check_arguments(reading: Iterable[str]) -> None:
+    """A question takes every keyword that it does not know for an option of reading a table."""
+    for name in reading:
+        require(
+            name in READING_OPTIONS,
+            f"There is no argument {name}: Python's help() lists those of this call",
+        )
 
 
 class EventRun(Run):
@@ -84,10 +94,15 @@ class EventRun(Run):
 
     def _given(self, events: Tables | None, reading: dict[str, Any] | None = None) -> Self:
         """The run that answers a question which came with `events`, and these options for them."""
+        reading = reading or {}
+        check_arguments(reading)
         if events is None:
-            require(not reading, f"{', '.join(reading or ())}: there is no table to read")
+            require(
+                not reading,
+                f"There is no argument {', '.join(reading)}, except to say how to read events=",
+            )
             return self
-        run = self.with_history(events, **(reading or {}))
+        run = self.with_history(events, **reading)
         table, trained_on = run.log.table, round(self.spec.span / self.spec.mean_gap)
         held = int(table.time.searchsorted(self.training_end, side="right"))
         if held < len(table) and held < LEAST_HELD * trained_on:

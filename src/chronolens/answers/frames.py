@@ -9,7 +9,7 @@ from chronolens.data.nodes import ids_like
 from chronolens.data.schema import Schema
 from chronolens.errors import DataError, require
 
-_OURS = "answer_columns"  # among a DataFrame's attrs
+_OURS, _HORIZON = "answer_columns", "chance_horizon"  # among a DataFrame's attrs
 
 
 def with_answers(table: pd.DataFrame, **answers: np.ndarray) -> pd.DataFrame:
@@ -25,6 +25,24 @@ def with_answers(table: pd.DataFrame, **answers: np.ndarray) -> pd.DataFrame:
     answered = table.assign(**answers)
     answered.attrs = table.attrs | {_OURS: sorted({*ours, *answers})}
     return answered
+
+
+def with_chances(table: pd.DataFrame, chance: np.ndarray, horizon: float) -> pd.DataFrame:
+    answered = with_answers(table, chance=chance)
+    answered.attrs[_HORIZON] = horizon
+    return answered
+
+
+def horizon_of(table: pd.DataFrame) -> float | None:
+    """That of the table's chances, if it has any, in the unit that a model reads."""
+    if "chance" not in table:
+        return None
+    require(
+        _HORIZON in table.attrs,
+        'The queries have a chance whose horizon is not known: give it, as in horizon="7d". '
+        "For the reasons of the logit, leave the column chance out",
+    )
+    return float(table.attrs[_HORIZON])
 
 
 def with_blanks(values: Any, is_blank: np.ndarray) -> pd.Series:

@@ -1,7 +1,7 @@
 """A run that predicts links. Each question is worked out in a module of its own."""
 
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -11,19 +11,20 @@ from chronolens.answers.activity import activity
 from chronolens.answers.backtest import Backtest, backtest
 from chronolens.answers.bursts import bursts
 from chronolens.answers.chance.model import Chances
+from chronolens.answers.chance.reasons import chance_reasons
 from chronolens.answers.counterfactual import counterfactuals, one_each, rivals_side
-from chronolens.answers.event_run import EventRun
+from chronolens.answers.event_run import EventRun, check_arguments
 from chronolens.answers.explain import explain, training_links
-from chronolens.answers.frames import typed_like, with_answers
+from chronolens.answers.frames import horizon_of, typed_like, with_answers, with_chances
 from chronolens.answers.importance import importance
 from chronolens.answers.outlook import outlook
 from chronolens.answers.recommend import Recommender
 from chronolens.answers.run import check_explained
 from chronolens.answers.surprises import surprises
-from chronolens.data.event_log import Horizon, Tables
+from chronolens.data.event_log import AskedLinks, Horizon, Tables
 from chronolens.data.nodes import SIDES
 from chronolens.data.readers import Input, with_options
-from chronolens.errors import require, require_count
+from chronolens.errors import DataError, require, require_count
 from chronolens.explain.base import Explainer
 from chronolens.explain.case import Case
 from chronolens.explain.events.ranking import sample_cases
@@ -69,12 +70,13 @@ class LinkRun(EventRun):
     ) -> pd.DataFrame:
         """The queries, each with the model's `logit`. With a `horizon`, also with the `chance`
         that its pair links within it."""
-        run = self._given(with_options(events, **reading))
-        asked = run.log.queries(with_options(queries, **reading), new_nodes)
-        answers = {"logit": run._on(asked.log).scorer.logits(asked.links).numpy()}
-        if horizon is not None:
-            answers["chance"] = run.chances.of(asked.links, run.log.duration(horizon)).numpy()
-        return with_answers(asked.given, **answers)
+        run, asked = self._asked(queries, events, new_nodes, reading)
+        logit = run._on(asked.log).scorer.logits(asked.links)
+        answers = with_answers(asked.given, logit=logit.numpy())
+        if horizon is None:
+            return answers
+        length = run.log.duration(horizon)
+        return with_chances(answers, run.chances.of(asked.links, length).numpy(), length)
 
     def recommend(
         self,
@@ -97,6 +99,7 @@ class LinkRun(EventRun):
         """The k best destinations of one source or of many, or with `dst` the k best sources. They
         are in order of the model's `logit`, or with a `horizon` of the `chance` of a link."""
         require((src is None) != (dst is None), "Give src, or else dst to ask who will come to it")
+        require("reasons" not in reading, "There is no argument reasons: use run.reasons(answer)")
         deadline, run = Deadline(time_limit), self._given(events, reading)
         log, inverse = run.log, src is None
         ids = dst if inverse else src
@@ -109,15 +112,22 @@ class LinkRun(EventRun):
         questions = Questions.of(nodes, times, log.type(type), inverse)
         if candidates is None:
             among = log.sources(when) if inverse else log.destinations(when)
+            if not len(among):
+                raise DataError(
+                    f"No node is known before {time}, since the first event is at "
+                    f"{log.table.frame(0)['time'][0]}: ask for a later time"
+                )
         else:
             among, exhaustive = np.sort(log.nodes(candidates, other_side)), True
-        order, chance_of = "logit", None
-        if horizon is not None:
-            order, chance_of = "chance", partial(run.chances.of, horizon=log.duration(horizon))
+        length = None if horizon is None else log.duration(horizon)
+        chance_of = None if length is None else partial(run.chances.of, horizon=length)
         scorer = run._on(log).scorer
         recommender = Recommender(scorer, log, k, new_only, exhaustive, shortlist, chance_of)
         links, score = recommender.best(questions, torch.from_numpy(among), deadline)
-        return with_answers(log.link_frame(links, log.written_time(time)), **{order: score.numpy()})
+        frame = log.link_frame(links, log.written_time(time))
+        if length is None:
+            return with_answers(frame, logit=score.numpy())
+        return with_chances(frame, score.numpy(), length)
 
     def accuracy(self, period: Horizon, *, type: Any = None) -> pd.DataFrame:
         """For each period of the rows added since training, how well the model and the best
@@ -224,8 +234,7 @@ class LinkRun(EventRun):
     ) -> Explanation:
         """What led to each prediction, by the run's own explainer or the one that is named."""
         name, method = self.explainer(explainer)
-        run = self._given(with_options(events, **reading))
-        asked = run.log.queries(with_options(queries, **reading), new_nodes)
+        run, asked = self._asked(queries, events, new_nodes, reading)
         check_explained(len(asked.links))
         seed, wording = self.config["seed"], self.report_settings.wording
         reasons = LinkReasons(run._on(asked.log).scorer, asked.log, asked.links, wording)
@@ -241,15 +250,20 @@ class LinkRun(EventRun):
         queries: Input,
         events: Tables | None = None,
         *,
+        horizon: Horizon | None = None,
         verb: str | None = None,
         new_nodes: bool = False,
         **reading: Any,
     ) -> list[str]:
-        """A few sentences on each query: those of `explain`, without its scores of events."""
-        run = self._given(with_options(events, **reading))
-        asked = run.log.queries(with_options(queries, **reading), new_nodes)
-        scorer, wording = run._on(asked.log).scorer, self.report_settings.wording
-        return LinkReasons(scorer, asked.log, asked.links, wording).texts(verb=verb)
+        """A few sentences on each query: those of `explain` on its logit, or with a `horizon` those
+        of `outlook` on its chance. An answer that has a `chance` brings its own horizon."""
+        run, asked = self._asked(queries, events, new_nodes, reading)
+        run, links = run._on(asked.log), asked.links
+        wording = self.report_settings.wording.with_verb(verb, links)
+        length = horizon_of(asked.given) if horizon is None else run.log.duration(horizon)
+        if length is None:
+            return LinkReasons(run.scorer, run.log, links, wording).texts()
+        return chance_reasons(run.chances, links, length, wording)
 
     def counterfactual(
         self,
@@ -264,8 +278,7 @@ class LinkRun(EventRun):
         """For each query, the fewest `rows` found whose deletion turns the decision, or puts
         `rival` (one id, or one for each query) ahead of its destination. Where the queries are
         `inverse`, it is a source."""
-        run = self._given(with_options(events, **reading))
-        asked = run.log.queries(with_options(queries, **reading), new_nodes)
+        run, asked = self._asked(queries, events, new_nodes, reading)
         log, frame, rivals = asked.log, asked.pairs, None
         if rival is not None:
             ids = one_each("rival", rival, len(asked.links))
@@ -287,6 +300,17 @@ class LinkRun(EventRun):
     def cast(self, answers: pd.DataFrame, like: pd.DataFrame) -> pd.DataFrame:
         """`answers` with ids and dates in the types that `like` has, so that the two merge."""
         return typed_like(answers, like, saved_schema(self.path))
+
+    def _asked(
+        self, queries: Input, events: Tables | None, new_nodes: bool, reading: dict[str, Any]
+    ) -> tuple[Self, AskedLinks]:
+        """The run that answers these queries, and the queries as it reads them."""
+        check_arguments(reading)
+        if isinstance(queries, pd.Series):  # one row of a table
+            row, queries = queries, queries.to_frame().T.infer_objects()
+            queries.attrs = row.attrs
+        run = self._given(with_options(events, **reading))
+        return run, run.log.queries(with_options(queries, **reading), new_nodes)
 
     @cached_property
     def _fitted(self) -> dict[str, Explainer]:

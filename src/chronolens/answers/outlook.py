@@ -9,8 +9,8 @@ import torch
 from chronolens.answers.chance.cutoff import PairCutoff
 from chronolens.answers.chance.evidence import last_steps
 from chronolens.answers.chance.model import Chances
-from chronolens.answers.chance.reasons import outlook_reasons
-from chronolens.answers.frames import with_answers
+from chronolens.answers.chance.reasons import chance_reasons
+from chronolens.answers.frames import with_chances
 from chronolens.data.event_log import EventLog
 from chronolens.errors import require
 from chronolens.explain.words.teller import Wording
@@ -43,8 +43,8 @@ def outlook(
     chance = chances.of(links, horizon)
     best = chance.argsort(descending=True, stable=True)[:k]
     frame = log.link_frame(links[best], log.written_time(time))
-    reasons = outlook_reasons(chances, links[best], horizon, wording.with_verb(verb, links))
-    return with_answers(frame, chance=chance[best].numpy()).assign(reasons=reasons)
+    reasons = chance_reasons(chances, links[best], horizon, wording.with_verb(verb, links))
+    return with_chances(frame, chance[best].numpy(), horizon).assign(reasons=reasons)
 
 
 def promising_pairs(

@@ -45,34 +45,45 @@ class Recommender:
         starts = range(0, len(questions) if len(candidates) else 0, step)
         for start in deadline.some(starts, "Recommending"):
             some = questions[start : start + step]
-            score = self._scores(some, candidates)
-            if not self.log.has_self_loops(float(some.time[0])):
-                own = columns_of(some.node, candidates)
-                score[own >= 0, own[own >= 0]] = -torch.inf
-            if self.new_only:
-                met = meetings(self.log.history.index, some.node, some.time, candidates)
-                score[met[:2]] = -torch.inf
+            is_barred = self._barred(some, candidates)
+            score = self._scores(some, candidates, is_barred).masked_fill_(is_barred, -torch.inf)
             row, column = _top(score.numpy(), self.k)
             links.append(some[row].answered(candidates[column]))
             values.append(score[row, column])
         return Links.cat(links), torch.cat(values)
 
-    def _scores(self, questions: Questions, candidates: Tensor) -> Tensor:
+    def _barred(self, questions: Questions, candidates: Tensor) -> Tensor:
+        """[B, D] the candidates that cannot answer each question."""
+        is_barred = torch.zeros(len(questions), len(candidates), dtype=torch.bool)
+        if not self.log.has_self_loops(float(questions.time[0])):
+            own = columns_of(questions.node, candidates)
+            is_barred[own >= 0, own[own >= 0]] = True
+        if self.new_only:
+            met = meetings(self.log.history.index, questions.node, questions.time, candidates)
+            is_barred[met[:2]] = True
+        return is_barred
+
+    def _scores(self, questions: Questions, candidates: Tensor, is_barred: Tensor) -> Tensor:
         """[B, D], with -inf for the candidates that are passed over."""
         if self.shortlist is not None:
-            return self._of_likely(questions, candidates, self.shortlist)
+            return self._of_likely(questions, candidates, is_barred, self.shortlist)
         if self.chance_of is None:
             asked = {"type": questions.type, "inverse": questions.inverse}
             node, time = questions.node, questions.time
             return self.scorer.score_all(node, time, candidates, self.exhaustive, **asked)
         if len(candidates) > SEARCH_ABOVE and not self.exhaustive:
-            return self._of_likely(questions, candidates, SEARCHED)
+            return self._of_likely(questions, candidates, is_barred, SEARCHED)
         return self.chance_of(questions.links(candidates).flatten()).view(len(questions), -1)
 
-    def _of_likely(self, questions: Questions, candidates: Tensor, size: int) -> Tensor:
-        likely = likely_candidates(self.log.history, questions, self.log.schema.bipartite, size)
+    def _of_likely(
+        self, questions: Questions, candidates: Tensor, is_barred: Tensor, size: int
+    ) -> Tensor:
+        """Scores the `size` likeliest candidates that are not barred."""
+        sought = size + int(is_barred.count_nonzero(1).max())
+        likely = likely_candidates(self.log.history, questions, self.log.schema.bipartite, sought)
         column = columns_of(likely, candidates)
-        row, slot = (column >= 0).nonzero(as_tuple=True)
+        is_open = (column >= 0) & ~is_barred.gather(1, column.clamp(min=0))
+        row, slot = (is_open & (is_open.cumsum(1) <= size)).nonzero(as_tuple=True)
         found = (self.chance_of or self.scorer.logits)(questions[row].answered(likely[row, slot]))
         scores = found.new_full((len(questions), len(candidates)), -torch.inf)
         scores[row, column[row, slot]] = found

@@ -51,6 +51,4 @@ def one_for_each_row(log: EventLog, is_chosen: np.ndarray, type: int, last: int 
     is two events, of which one is taken."""
     if type != ANY_TYPE:
         is_chosen = is_chosen & (log.table.type == type)
-    positions = np.flatnonzero(is_chosen)[-last:]
-    _, once = np.unique(log.table.row[positions], return_index=True)
-    return positions[np.sort(once)]
+    return np.flatnonzero(is_chosen & ~log.is_reverse)[-last:]

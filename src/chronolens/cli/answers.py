@@ -47,10 +47,14 @@ def answer(question: str, given: dict[str, Any], others: list[str]) -> None:
     elif question == "explain":
         verb = given.pop("verb", None)
         _deliver_explanation(run.explain(**given), verb, out)
-    elif question == "recommend" and given.pop("reasons", False):
+    elif question == "recommend":
+        verb = given.pop("verb", None)
+        has_reasons = given.pop("reasons", verb is not None)
         best = run.recommend(**given)
-        asked = {name: given[name] for name in ("events", "new_nodes") if name in given}
-        _deliver(best.assign(reasons=run.reasons(best, **asked)), out)
+        if has_reasons:
+            asked = {name: given[name] for name in ("events", "new_nodes") if name in given}
+            best["reasons"] = run.reasons(best, verb=verb, **asked)
+        _deliver(best, out)
     elif question == "backtest":
         result = run.backtest(**given)
         shown = result.periods[["time", "predicted", "actual", "top", "top_predicted", "top_hits"]]

@@ -139,6 +139,7 @@ the keys under report, data.shift=, data.batch_size=, the data's paths and train
         Option("candidates", "a text file of the ids to choose among; by default all"),
         Option("horizon", f"orders by the chance of a link within it: {_LENGTH}"),
         Option("reasons", "true adds a column that says why, in words", bool),
+        _VERB,
         _TYPE,
         _TIME,
         _K,

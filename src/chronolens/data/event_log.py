@@ -1,6 +1,7 @@
 """The history in the user's terms: their ids, times and tables go in, and come out again."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -19,7 +20,7 @@ from chronolens.data.preparation import Preparation
 from chronolens.data.readers import Input, append_events, read_queries
 from chronolens.data.schema import Schema
 from chronolens.data.unknown_ids import check_newcomers
-from chronolens.errors import require
+from chronolens.errors import ConfigError, require
 from chronolens.graph import ANY_TYPE, History, Links
 
 MICROSECOND = 1e-6  # dates are written no finer
@@ -67,6 +68,15 @@ class EventLog:
         return self.gathering is None or self.gathering.directed
 
     @property
+    def is_reverse(self) -> np.ndarray:
+        """[E] the events of the table that only repeat an undirected edge the other way round."""
+        row, src, dst = self.table.row, self.table.src, self.table.dst
+        if self.is_directed:
+            return np.zeros(len(row), bool)
+        follows = (row[1:] == row[:-1]) & (src[1:] == dst[:-1]) & (dst[1:] == src[:-1])
+        return np.append(False, follows)
+
+    @property
     def period(self) -> float | None:
         """The length of the snapshots that the rows are gathered into."""
         return None if self.gathering is None else self.gathering.period
@@ -83,6 +93,9 @@ class EventLog:
     def time(self, value: Any = None) -> float:
         """A time of the user's, by default now, as a model reads it."""
         require(pd.api.types.is_scalar(value), f"Give one time, not {value.__class__.__name__}")
+        if isinstance(value, str) and re.fullmatch(r"[\d.]+ ?[a-z]+", value):
+            last = self.table.frame(-1)["time"][0]
+            raise ConfigError(f"{value!r} is a length of time: give a moment, such as {last}")
         time = self.now if _is_blank(value) else float(self.schema.clock.parse(value))
         return float(self._snapshot_starts(np.array([time]))[0])
 
@@ -143,7 +156,8 @@ class EventLog:
         if self.gathering is None:
             table = append_events(self.table, rows, **node_rows)
         else:  # new rows may join an old snapshot
-            table = self.gathering(append_events(_ungathered(self.table), rows, **node_rows))
+            written = _at_own_times(self.table.take(np.flatnonzero(~self.is_reverse)))
+            table = self.gathering(append_events(written, rows, **node_rows))
         stream, unchanged = self.preparation.stream(table), _shared_start(self.table, table)
         if self.position is None:
             history = History(self.history.index.extended(stream, unchanged))
@@ -299,9 +313,8 @@ def _shared_start(old: EventTable, new: EventTable) -> int:
     return int(moved.argmax()) if moved.any() else len(old)
 
 
-def _ungathered(table: EventTable) -> EventTable:
-    """Each row once, at its own time."""
-    table = table.take(np.flatnonzero(np.diff(table.row, prepend=-1)))
+def _at_own_times(table: EventTable) -> EventTable:
+    """In place of the starts of their snapshots."""
     if table.written_time is None:
         return table
     clock = table.schema.clock

@@ -140,7 +140,10 @@ class EventTable:
         return replace(self, schema=schema, features=self.features.compress(is_kept, axis=1))
 
     def without(self, held: EventTable) -> Self:
-        """The events that `held` lacks. Of one that this has three times and `held` once, two."""
+        """The events that `held` lacks. Of one that this has three times and `held` once, two.
+
+        Their rows are numbered as if the file lacked the rows that `held` has counted.
+        """
         times = np.unique(self.time)
         starts, ends = held.time.searchsorted(times), held.time.searchsorted(times, side="right")
         counts = ends - starts
@@ -152,7 +155,15 @@ class EventTable:
         _, event = np.unique(np.concatenate([own, theirs]), return_inverse=True)
         num_held = np.bincount(event[len(own) :], minlength=len(event))
         copy_number = pd.Series(event[: len(own)]).groupby(event[: len(own)]).cumcount().to_numpy()
-        return self.take(np.flatnonzero(copy_number >= num_held[event[: len(own)]]))
+        is_new = copy_number >= num_held[event[: len(own)]]
+        if is_new.all():
+            return self
+        # `held` has also counted the skipped rows among its own, and those at its end.
+        skipped_at_end = held.num_rows - 1 - held.row.max()
+        is_counted = np.arange(self.num_rows) > self.row[~is_new].max() + skipped_at_end
+        is_counted[self.row[is_new]] = True
+        new = self.take(np.flatnonzero(is_new))
+        return replace(new, row=is_counted.cumsum()[new.row] - 1, num_rows=int(is_counted.sum()))
 
     def followed_by(self, later: EventTable) -> Self:
         """As if both stood in one file, without a split. `later` was read through this schema."""

@@ -45,9 +45,12 @@ def _sides_share_ids(schema: Schema) -> bool:
 def _wrong_side(id_: str, asked_as_item: bool, schema: Schema) -> DataError:
     true_side, asked_side = ("src", "dst") if asked_as_item else ("dst", "src")
     true_column, asked_column = schema.columns[true_side].name, schema.columns[asked_side].name
-    message = f"{id_!r} is an id of {true_column}, not of {asked_column}: give it as {true_side}"
+    message = (
+        f"{id_!r} is an id of {true_column}, not of {asked_column}: "
+        f"it is a {true_side}, and a {asked_side} is needed here"
+    )
     if _sides_share_ids(schema):
-        message += ", or pass new_nodes=True to ask about a newcomer"
+        message += ". To ask about a newcomer, pass new_nodes=True"
     return DataError(message)
 
 

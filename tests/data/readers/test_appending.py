@@ -53,8 +53,22 @@ def test_rows_that_the_history_holds_are_not_added_again(write):
     first = EventFile(write(header + "a,b,1,5\na,b,2,5\na,b,2,5\n"), features="x").read()
     export = write(header + "a,b,2,5\n" * 3 + "a,b,2,6\nb,a,2,5\n" + "a,b,3,5\n" * 2, "day.csv")
     once = append_events(first, export)
-    assert once.row.tolist() == [0, 1, 2, 5, 6, 7, 8, 9]  # true repeats stay
+    assert once.row.tolist() == [0, 1, 2, 3, 4, 5, 6, 7]  # true repeats stay
     pd.testing.assert_frame_equal(contents(append_events(once, export)), contents(once))
+
+
+@pytest.mark.parametrize("start", [0, 2])
+def test_the_rows_of_a_growing_file_keep_their_numbers(write, start):
+    lines = ["a,b,1", ",b,2", "a,b;c,3", ",c,4", ",a,5", "b,a;c,6", ",a,7", "c,a,8", "c,b,9"]
+
+    def export(first, end):
+        return write("\n".join(["src,dst,time", *lines[first:end]]), f"{first}-{end}.csv")
+
+    events = EventFile(export(0, 4), id_separator=";").read()
+    for end in (4, 7, 7, 9):
+        events = append_events(events, export(start, end))
+        assert events.num_rows == end
+    assert events.row.tolist() == [0, 2, 2, 5, 5, 7, 8]
 
 
 def test_an_empty_day_adds_nothing(write):

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -11,7 +12,7 @@ from chronolens.answers.chance.model import CHUNK, Chances, Hazard
 from chronolens.explain.words import evidence
 from chronolens.explain.words.evidence import EvidenceFinder, Link
 from chronolens.explain.words.teller import Teller, Wording
-from chronolens.graph import Links
+from chronolens.graph import ANY_TYPE, Links
 
 #: The reasons that can tell each of the chances' kinds of evidence, the best first.
 TOLD_AS = {
@@ -30,24 +31,37 @@ MIN_EFFECT = 0.1  # on the log of the hazard, for any reason but the first
 LOOKBACK = 4  # horizons
 
 
-def outlook_reasons(chances: Chances, links: Links, horizon: float, wording: Wording) -> list[str]:
-    """A text for each of the links, which share their time and their type."""
-    finder = EvidenceFinder(chances.log, usual=LOOKBACK * horizon)
-    teller, texts = Teller(finder, wording), []
+def chance_reasons(chances: Chances, links: Links, horizon: float, wording: Wording) -> list[str]:
+    """A text for each link. Like its chance, it is the same whichever end was asked about."""
+    src, dst = links.src, links.dst
+    if not chances.log.is_directed:
+        src, dst = torch.minimum(src, dst), torch.maximum(src, dst)
+    teller = Teller(EvidenceFinder(chances.log, usual=LOOKBACK * horizon), wording)
+    asked = pd.DataFrame({"time": links.time.numpy(), "type": links.type_or_any.numpy()})
+    texts: dict[int, str] = {}
+    for (_, type), rows in asked.groupby(["time", "type"]).indices.items():
+        alike = Links(src, dst, links.time, None if type == ANY_TYPE else links.type)[rows]
+        texts.update(zip(rows, _texts(chances, alike, horizon, teller), strict=True))
+    return [texts[row] for row in range(len(links))]
+
+
+def _texts(chances: Chances, links: Links, horizon: float, teller: Teller) -> list[str]:
+    """For links that share their time and their type."""
+    texts = []
     for start in range(0, len(links), CHUNK):
         some = links[start : start + CHUNK]
         hazard = chances.hazard(float(some.time[0]), horizon, PairCutoff, some.type is not None)
         effects = _effects(hazard, some)
         for query, link in enumerate(Link.each_of(some)):
             effect = {kind: float(of_each[query]) for kind, of_each in effects.items()}
-            found = {reason.kind: reason for reason in finder.reasons(link)}
+            found = {reason.kind: reason for reason in teller.finder.reasons(link)}
             told: dict[str, str] = {}
             for kind in sorted(effect, key=lambda kind: -effect[kind]):
                 reason = next((found[name] for name in TOLD_AS[kind] if name in found), None)
                 if reason is not None and (not told or effect[kind] >= MIN_EFFECT):
                     told[reason.kind] = teller.sentence(link, reason)
             kinds = sorted(list(told)[:MAX_REASONS], key=lambda kind: kind in _OF_ONE_END)
-            texts.append(" ".join(told[kind] for kind in kinds))
+            texts.append(" ".join(told[kind] for kind in kinds) or teller.lack(link))
     return texts
 
 

@@ -1,9 +1,10 @@
 """Read further tables for a trained run, through the schema that training fitted."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -86,7 +87,7 @@ def open_for_run(file: InputFile, schema: Schema, are_events: bool) -> tuple[Tab
     is_as_wide = len(table.names) == schema.num_columns
     if parts and all(table.search(key) if isinstance(key, str) else is_as_wide for key in parts):
         given.setdefault("time", parts)
-    roles = {role: table.find(column, f"data.{role}") for role, column in given.items()}
+    roles = {role: _find(table, role, column, are_events) for role, column in given.items()}
     absent = [role for role in (*MEANINGS, "type") if role in schema.columns and role not in roles]
     find = _by_name if table.has_header else _by_place
     for role, found in find(table, schema, absent, list(roles.values())).items():
@@ -98,6 +99,20 @@ def open_for_run(file: InputFile, schema: Schema, are_events: bool) -> tuple[Tab
                 f"given by data.{role}. {table.offer()}"
             )
     return table, roles
+
+
+def _find(table: Table, role: str, column: Any, are_events: bool) -> int:
+    if not isinstance(column, int | Iterable):  # such as a date
+        column = str(column)
+    try:
+        return table.find(column, f"data.{role}")
+    except DataError as error:
+        if are_events:
+            raise
+        raise DataError(
+            f"{error}. Here {role}= names a column: to ask about one {role}, put it in a column of "
+            f"the table, called {role}"
+        ) from None
 
 
 def _read(source: Input, schema: Schema, history: np.ndarray | None = None) -> EventTable:

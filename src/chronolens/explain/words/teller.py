@@ -78,6 +78,10 @@ class Teller:
     def sentence(self, link: Link, reason: Reason) -> str:
         return self._finished(link, self._clause(link, reason))
 
+    def lack(self, link: Link) -> str:
+        """For a link that has no reason to tell."""
+        return " ".join(self._finished(link, clause) for clause in self._absent(link))
+
     def _worth_telling(self, link: Link, reasons: list[Reason]) -> list[Reason]:
         """The activity of the end that is asked about is the same for all of its candidates."""
         of_given = evidence.DESTINATION_ACTIVITY if link.inverse else evidence.SOURCE_ACTIVITY
