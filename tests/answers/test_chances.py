@@ -199,6 +199,32 @@ def test_a_lasting_fall_is_no_shutdown(run):
     assert every_chance(run, TABLE[is_kept], MONDAY + 21 * DAYS).sum() < 25
 
 
+def test_the_gaps_of_a_dwindling_log_are_no_shutdowns(run):
+    days = np.random.default_rng(0).uniform(0.5, 1, 40) * np.linspace(3, 12, 40)
+    days[30] = 60  # far longer than the gaps before it
+    times = TABLE["sent_at"].max() + pd.to_timedelta(days.cumsum(), unit="D").floor("s")
+    dwindling = run.with_history(with_rows_at(times, TABLE[::4]), as_written=True)
+    shutdowns = dwindling.chances.past(dwindling.log.now).shutdowns
+    assert_allclose((shutdowns.end - shutdowns.start) / DAY, [60])
+
+
+def test_the_silence_after_the_files_end_soon_stops_counting(run):
+    rng = np.random.default_rng(0)
+    ages = pd.to_timedelta(rng.integers(10 * WEEK, size=len(TABLE)), unit="s")
+    daily = run.with_history(TABLE.assign(sent_at=MONDAY - ages))
+    found = [daily.activity("7d", DESKS, MONDAY + days * DAYS) for days in (2, 3.9, 4, 5, 9, 365)]
+    for later in found[1:]:
+        assert later["overdue"].equals(found[0]["overdue"])
+        assert_allclose(later["chance"], found[0]["chance"], atol=0.1)
+
+
+def test_a_silence_reads_the_same_whether_or_not_the_file_goes_on(run):
+    is_shut = TABLE["sent_at"].between(MONDAY, MONDAY + 14 * DAYS)
+    for time in (MONDAY + 1.5 * DAYS, MONDAY + 10 * DAYS):
+        cut = every_chance(run, TABLE[TABLE["sent_at"] < MONDAY], time)
+        assert_allclose(every_chance(run, TABLE[~is_shut], time), cut, rtol=1e-5)
+
+
 @pytest.mark.parametrize("stray", [-(10**9), 10**9])
 def test_a_stray_number_does_not_set_the_scale_of_time(stray):
     time, clock = np.arange(0.0, 30_000, 7), Clock("integer", 0)
@@ -231,7 +257,7 @@ def test_no_chance_depends_on_later_events(shop, tmp_path, monkeypatch):
 
 
 def test_a_later_self_loop_changes_nothing_earlier(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("chronolens.answers.outlook.outlook_reasons", lambda *_: "")
+    monkeypatch.setattr("chronolens.answers.outlook.chance_reasons", lambda *_: "")
     expected = run.outlook("7d", "2024-06-04", k=4000)
     monkeypatch.setenv("CHRONOLENS_CACHE", str(tmp_path))
     is_later = TABLE["sent_at"] >= "2024-06-04"

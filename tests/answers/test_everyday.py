@@ -108,6 +108,15 @@ def test_a_usual_clump_is_no_burst(shop):
     assert 0 < found["surprise"][found["dst"].isna()].max() < 20
 
 
+def test_the_silence_after_one_large_order_is_no_fall(shop):
+    orders = steady_orders(np.random.default_rng(0))
+    is_silent = (orders["customer"] == "C05") & (orders["time"] > END - 7 * DAY)
+    large = orders[:80].assign(customer="C09", time=END - 10 * DAY)
+    others = orders[~is_silent & (orders["customer"] != "C09")]
+    found = shop.with_history(pd.concat([others, large])).bursts("7d", k=1000, only="fewer")
+    assert found["src"][0] == "C05" and "C09" not in set(found["src"])
+
+
 def test_a_holiday_is_nobodys_silence(shop):
     orders = steady_orders(np.random.default_rng(1))
     is_open = (orders["time"] <= END - 7 * DAY) | (orders["time"] > END - 2 * DAY)

@@ -19,8 +19,9 @@ from chronolens.graph import ANY_TYPE
 from chronolens.graph.index import pair_code
 
 LOOKBACK, MIN_PERIODS = 16, 3  # earlier periods with events
-DECAY = 3.0  # in periods
+WEIGHTS = np.exp(-np.arange(LOOKBACK) / 3)  # of the earlier periods, the latest first
 RECENT_PERIODS, LEAST_RECENT = 4, 4  # with fewer events than this, none cannot be far fewer
+MOST_AS_LOW = 1 / 3  # of the earlier periods, by weight: a count that is more common is no fall
 LEAST_RATIO, LEAST_DIFFERENCE = 1.5, 2.0  # between a count and its expectation
 ANYONES_RATE = 0.4  # events a period, which even a pair without a past may have
 POOLED_PERIODS = 5  # the periods' worth of belief that a count varies as others do
@@ -50,6 +51,10 @@ def bursts(
     excess = found["events"] - found["expected"]
     smaller = np.minimum(found["events"], found["expected"])
     is_far = excess.abs() >= np.maximum((LEAST_RATIO - 1) * smaller, LEAST_DIFFERENCE)
+    # One large order raises the expectation, but the usual silence after it is no news.
+    is_as_low = counts[:, 1:] <= counts[:, :1]
+    share_as_low = np.average(is_as_low, axis=1, weights=WEIGHTS[: len(periods) - 1])
+    is_far &= (excess > 0) | (share_as_low <= MOST_AS_LOW)
     if only is not None:
         is_far &= (excess > 0) == (only == "more")
     found = found[is_far].sort_values("surprise", ascending=False, kind="stable")
@@ -108,7 +113,7 @@ def _judged(counts: np.ndarray, traffic: np.ndarray, kind: np.ndarray) -> dict[s
     from scipy.special import betainc  # slow to import
 
     events, earlier, busy = counts[:, 0], counts[:, 1:], traffic[1:] / traffic[0]
-    weight = np.exp(-np.arange(len(busy)) / DECAY)
+    weight = WEIGHTS[: len(busy)]
     expected = earlier @ weight / (busy @ weight)
     variance = (earlier - expected[:, None] * busy) ** 2 @ weight / (busy @ weight)
     # The quiet ones of each kind show the size of a clump, which is their variance over their mean.

@@ -201,7 +201,8 @@ class Chances:
         settled = replace(past, end=self._level_time(scale, time))
         for start, end in zip(shutdowns.start[::-1], shutdowns.end[::-1], strict=True):
             before = replace(past, end=float(scale.day_of(start + scale.tick)))
-            if end + scale.week > settled.end > before.end and 2 * before.count > settled.count:
+            is_just_after = start + scale.tick < settled.end < end + scale.week
+            if is_just_after and 2 * before.count > settled.count:
                 settled = before
         return settled
 

@@ -123,7 +123,7 @@ class Past:
     @cached_property
     def running_time(self) -> Tensor:
         """[E] of each event."""
-        return self.running(self.events.stream.time)
+        return torch.from_numpy(self.shutdowns.running(self.events.stream.time.numpy()))
 
     @cached_property
     def count(self) -> int:
@@ -146,7 +146,11 @@ class Past:
         return replace(timeline, timelines=self.occasions.once_a_day(timeline.timelines))
 
     def running(self, time: Tensor) -> Tensor:
-        return torch.from_numpy(self.shutdowns.running(time.numpy()))
+        """Of questions. It stops once the whole log has been silent for longer than is usual,
+        since that silence may as well be the file's end."""
+        last = (self.events.index.count_before(time) - 1).clamp(min=0)
+        silence = time - self.events.stream.time[last]
+        return self.running_time[last] + silence.clamp(max=self.shutdowns.usual_pause)
 
     def running_at(self, time: float) -> float:
         return float(self.shutdowns.running(np.array([time]))[0])

@@ -18,6 +18,7 @@ EVENTS_A_WEEK = 300  # about, where the length of a week is ours to choose
 MIN_SILENT_DAYS = 4  # a long weekend is no shutdown
 STRAY_SHARE = 0.1  # a day with less than this of the usual events does not end a shutdown
 USUAL_DAYS = 28  # the days with events that say what is usual
+RECENT_GAPS = 56  # between days with events: enough to hold several weekends
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,7 @@ class Shutdowns:
     start: np.ndarray  # [S] the last event before each
     end: np.ndarray  # [S]
     skipped: np.ndarray  # [S] the part of each that does not count
+    usual_pause: float  # the longest silence that is ordinary at the end, and at least a day
 
     @classmethod
     def before(cls, end: float, time: np.ndarray, day_starts: np.ndarray, scale: TimeScale) -> Self:
@@ -94,11 +96,14 @@ class Shutdowns:
         gap_end = np.append(time[first][is_working], end)[1:]
         gaps = gap_end - gap_start
         longest = _longest_usual(gaps)
-        is_shutdown = gaps > max(2 * longest, MIN_SILENT_DAYS * scale.day)
+        pause = np.maximum(longest, _longest_lately(gaps))  # the traffic may have dwindled
+        is_shutdown = gaps > np.maximum(2 * pause, MIN_SILENT_DAYS * scale.day)
         # Whole weeks go if they can, which leaves the weekends where they were.
         kept = np.minimum(gaps % scale.week, longest)
         kept[is_stray[is_working]] = 0  # the same shutdown goes on after a stray row
-        return cls(gap_start[is_shutdown], gap_end[is_shutdown], (gaps - kept)[is_shutdown])
+        usual_pause = float(pause[-1:].max(initial=scale.day))
+        skipped = gaps - kept
+        return cls(gap_start[is_shutdown], gap_end[is_shutdown], skipped[is_shutdown], usual_pause)
 
     def running(self, time: np.ndarray) -> np.ndarray:
         if not len(self.start):
@@ -136,6 +141,12 @@ def _longest_usual(gaps: np.ndarray) -> float:
         return 0.0
     longest = sorted(part.max() for part in np.array_split(gaps, min(len(gaps), 8)))
     return float(longest[len(longest) // 2])
+
+
+def _longest_lately(gaps: np.ndarray) -> np.ndarray:
+    """Of the gaps shortly before each, the second longest, so that one shutdown hides no other."""
+    recent = pd.Series(gaps).rolling(RECENT_GAPS, min_periods=2, closed="left")
+    return recent.quantile(1 - 1 / RECENT_GAPS, interpolation="lower").fillna(0).to_numpy()
 
 
 def _local_origin(clock: Clock) -> float:
