@@ -217,7 +217,7 @@ class Chances:
         key = [code, events.hexdigest(), kind.__name__, past.end, past.bipartite]
 
         def fit(folder: Path) -> None:
-            examples = HazardExamples.of(past, edges, kind, types)
+            examples = HazardExamples.of(past, edges, lambda time: kind(past, time, types))
             occasions = int(past.occasions.is_occasion[: past.count].sum())
             HazardNetwork.fit(examples, occasions).save(folder / "hazard.npz")
 

@@ -1,6 +1,7 @@
 """A small network from a subject's evidence to its hazard in each of a few growing intervals."""
 
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -32,11 +33,11 @@ class HazardExamples(NamedTuple):
     waited: Tensor  # [N, K], weighted: it had not linked by the interval's end
 
     @classmethod
-    def of(cls, past: Past, edges: np.ndarray, kind: type[Cutoff], types: int) -> Self:
+    def of(cls, past: Past, edges: np.ndarray, cutoff_at: Callable[[float], Cutoff]) -> Self:
         """A cut-off holds tables over all nodes, so only one is alive at a time."""
         rng = Generator().manual_seed(0)
         times = progress(cutoff_times(past, edges[0]), "Sampling the past")
-        parts = [cls._at(kind(past, time, types), edges, rng) for time in times]
+        parts = [cls._at(cutoff_at(time), edges, rng) for time in times]
         return cls(*map(torch.cat, zip(*parts, strict=True)))
 
     @classmethod
