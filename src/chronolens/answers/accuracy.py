@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from chronolens.answers.surprises import one_for_each_row
+from chronolens.answers.surprises import chosen_events
 from chronolens.data.event_log import EventLog
 from chronolens.data.ranking_queries import RankingQueries
 from chronolens.errors import DataError, require
@@ -66,7 +66,7 @@ def _best_rule(log: EventLog, spec: DataSpec) -> LinkRule:
 
 
 def _ranking_queries(log: EventLog, is_chosen: np.ndarray, type: int) -> RankingQueries:
-    table, positions = log.table, one_for_each_row(log, is_chosen, type)
+    table, positions = log.table, chosen_events(log, is_chosen, type)
     candidates = torch.from_numpy(np.flatnonzero(np.bincount(table.dst)))
     return RankingQueries(positions, log.links(positions), candidates, log.has_self_loops(np.inf))
 

@@ -40,13 +40,13 @@ def _examined(log: EventLog, since: float | None, type: int) -> np.ndarray:
     """The positions of the events from `since` on, or else the last added, or else the latest."""
     table = log.table
     if since is not None:
-        return one_for_each_row(log, table.time >= since, type)
+        return chosen_events(log, table.time >= since, type)
     if log.added_at:
-        return one_for_each_row(log, table.row >= log.added_at[-1], type)
-    return one_for_each_row(log, np.ones(len(table), dtype=bool), type, LATEST)
+        return chosen_events(log, table.row >= log.added_at[-1], type)
+    return chosen_events(log, np.ones(len(table), dtype=bool), type, LATEST)
 
 
-def one_for_each_row(log: EventLog, is_chosen: np.ndarray, type: int, last: int = 0) -> np.ndarray:
+def chosen_events(log: EventLog, is_chosen: np.ndarray, type: int, last: int = 0) -> np.ndarray:
     """The positions of the chosen events of the type, or of the `last` of them. An undirected edge
     is two events, of which one is taken."""
     if type != ANY_TYPE:

@@ -199,16 +199,13 @@ class SplitStream(TemporalData):
     def links(self, positions: np.ndarray) -> Links:
         return self.past.links(positions)
 
-    def through(self, part: str) -> slice:
-        """The events up to the end of a split. Nothing later may change how it is scored."""
-        return slice(int(self.split[part][-1]) + 1)
-
     def pool(self, side: Side, part: str) -> np.ndarray:
         """The ascending nodes that compete to be that end of a split's events: those that have been
         one by its end, and those that the user's node table lists. A run recommends among the
         listed ones too, so it has to learn, and be tested on, how many of them stay idle."""
         schema = self.table.schema
-        events = self.split.train if part == "train" else self.through(part)
+        end = int(self.split[part][-1]) + 1  # nothing later may change how the split is scored
+        events = self.split.train if part == "train" else slice(end)
         is_on_side = schema.is_item == (schema.bipartite and side == "dst")
         nodes = [getattr(self.table, side)[events]]
         for table, rows in schema.table_rows.items():

@@ -121,7 +121,7 @@ class LinkReasons:
     def _attributes(self, links: Links, usual: Links) -> list[list[Reason]]:
         """A reason for each column of the node tables in which an end has an unusual value.
         A column has no events to delete, so its table's nodes are all given its mean."""
-        columns, no_events = Attribute.each_of(self.log), np.zeros(0, dtype=np.int64)
+        columns, no_events = self._columns, np.zeros(0, dtype=np.int64)
         found: list[list[Reason]] = [[] for _ in range(len(links))]
         if not 0 < len(columns) <= MAX_ATTRIBUTES:
             return found
@@ -156,6 +156,10 @@ class LinkReasons:
     @cached_property
     def _each(self) -> list[Link]:
         return Link.each_of(self.links)
+
+    @cached_property
+    def _columns(self) -> list[Attribute]:
+        return Attribute.each_of(self.log)
 
     @cached_property
     def _finder(self) -> EvidenceFinder:
